@@ -1,0 +1,377 @@
+//! Records in, first sightings out.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::DedupOptions;
+use super::clock::Clock;
+use super::growing::RUN_KEYS;
+use super::stages::{Pending, Stages};
+use super::state::State;
+use super::window::quarter_of;
+use crate::error::Result;
+use crate::hash::KeyHasher;
+use crate::key::{Key, Keys, Kinds, unix_nanoseconds, window};
+use crate::probe::{Prober, check_one_answer_per_key};
+use crate::store::WriteLock;
+
+/// The current rate is worked out again after the keys held have grown by one part in this many.
+const RATE_REFRESH_PARTS: u64 = 64;
+
+/// Tells the first sighting of each key from its repeats, in bounded memory, for as long as a
+/// stream lasts. A new key is taken for a repeat at most at the rate asked; anything that cannot
+/// be judged passes.
+///
+/// ```
+/// use bloomline::Deduper;
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("app.state");
+/// let mut deduper = Deduper::options().open(&path)?;
+/// let batch = ["a", "b", "a"];
+///
+/// // A refused batch is not remembered as delivered, so the retry loses nothing.
+/// assert!(deduper.deliver(&batch, |_| Err::<(), _>("the sink is down")).is_err());
+/// let first = deduper.deliver(&batch, |first| Ok::<_, &str>(first.to_vec())).unwrap();
+/// assert_eq!(first, [true, true, false]);
+///
+/// // Only once the sink has the records for good:
+/// deduper.commit()?;
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+pub struct Deduper {
+    state: State,
+    prober: Prober,
+    clock: Box<dyn Clock>,
+    expected: Option<u64>,
+    max_memory: u64,
+    store: Option<(PathBuf, WriteLock)>,
+    uncommitted: bool,
+    pending: Pending,
+    counts: Counts,
+    /// The memory in use when growth was refused. Nothing is tried again until it falls.
+    stuck_at: Option<u64>,
+}
+
+#[derive(Default)]
+struct Counts {
+    read: u64,
+    emitted: u64,
+    unjudged: u64,
+    unlearned: u64,
+    /// The expected losses among all emitted records but the last `unrated`.
+    expected_lost: f64,
+    unrated: u64,
+}
+
+/// What a [`Deduper`] holds, and what it has done since it was opened.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct DedupStats {
+    /// Records given to it.
+    pub read: u64,
+    /// Records that it passed.
+    pub emitted: u64,
+    /// Records that it dropped as repeats.
+    pub dropped: u64,
+    /// Records that passed because they had no time, or one too late to judge.
+    pub unjudged: u64,
+    /// Records that passed without being learned, because memory was at its limit.
+    pub unlearned: u64,
+    /// The expected number of new records that were dropped by mistake.
+    pub expected_lost: f64,
+    /// The keys that it holds.
+    pub keys: u64,
+    /// The kinds of key that it has been given.
+    pub kinds: Kinds,
+    /// The size of its filters in bytes.
+    pub memory: u64,
+    /// The number of its filters.
+    pub stages: usize,
+    /// The chance that it now drops a new record.
+    pub current_rate: f64,
+    /// The bound on that chance.
+    pub rate: f64,
+    /// The window, if there is one.
+    pub window: Option<Duration>,
+    /// See [`DedupOptions::key_rule`].
+    pub key_rule: String,
+}
+
+impl DedupStats {
+    /// Verifies a saved state and describes it. It takes no lock, so the state may be in use.
+    pub fn of_state(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::new(&State::load(path.as_ref())?, &Counts::default()))
+    }
+
+    fn new(state: &State, counts: &Counts) -> Self {
+        let current_rate = state.timeline.sum(Stages::rate) + 0.0;
+        Self {
+            read: counts.read,
+            emitted: counts.emitted,
+            dropped: counts.read - counts.emitted,
+            unjudged: counts.unjudged,
+            unlearned: counts.unlearned,
+            expected_lost: counts.expected_lost + counts.unrated as f64 * current_rate,
+            keys: state.timeline.sum(Stages::count),
+            kinds: state.kinds,
+            memory: state.timeline.sum(Stages::bytes),
+            stages: state.timeline.sum(|stages| stages.stages.len()),
+            current_rate,
+            rate: state.rule.rate,
+            window: state.rule.window,
+            key_rule: state.rule.key_rule.clone(),
+        }
+    }
+}
+
+impl Deduper {
+    /// The default settings: a rate of 1e-9, no window and no count.
+    pub fn options() -> DedupOptions {
+        DedupOptions::default()
+    }
+
+    pub(super) fn start(
+        state: State,
+        expected: Option<u64>,
+        max_memory: u64,
+        clock: Box<dyn Clock>,
+        store: Option<(PathBuf, WriteLock)>,
+    ) -> Result<Self> {
+        // A window's keys are spread over its four quarters.
+        let expected = expected
+            .map(|count| if state.rule.window.is_some() { count.div_ceil(4) } else { count });
+        let prober = Prober::new(&state.rule.hashing)?;
+        Ok(Self {
+            state,
+            prober,
+            clock,
+            expected,
+            max_memory,
+            store,
+            uncommitted: false,
+            pending: Pending::default(),
+            counts: Counts::default(),
+            stuck_at: None,
+        })
+    }
+
+    /// Hashes keys as this deduper does, so that other threads can do that part.
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.prober.hasher
+    }
+
+    /// Whether this is the first sighting of `key`, which is then remembered.
+    pub fn is_first(&mut self, key: impl Key) -> bool {
+        let mut first = [false];
+        self.first_seen([key], &mut first);
+        first[0]
+    }
+
+    /// Writes to `first` whether each key is a first sighting, and remembers those that are. Of
+    /// repeats inside the batch the earliest is first; a position with no key always is. A window
+    /// runs on arrival time.
+    ///
+    /// If the records then cannot be delivered, call [`refuse`](Self::refuse) before retrying.
+    ///
+    /// # Panics
+    ///
+    /// If `first` is not as long as `keys`.
+    #[track_caller]
+    pub fn first_seen(&mut self, keys: impl Keys, first: &mut [bool]) {
+        check_one_answer_per_key(&keys, first);
+        let quarter = self.advance_to_now();
+        self.judge(&keys, quarter, first);
+        self.tally(first);
+    }
+
+    /// Like [`first_seen`](Self::first_seen), with the window running on each record's own time.
+    ///
+    /// A record passes if it has no time, or is more than a window behind the stream. One wild
+    /// time expires nothing: the stream jumps ahead only when three new keys in a row agree.
+    ///
+    /// # Panics
+    ///
+    /// If `times` or `first` is not as long as `keys`.
+    #[track_caller]
+    pub fn first_seen_at(
+        &mut self,
+        keys: impl Keys,
+        times: &[Option<SystemTime>],
+        first: &mut [bool],
+    ) {
+        assert_eq!(keys.size(), times.len(), "there must be one time per key");
+        let Some(length) = self.state.rule.window else { return self.first_seen(keys, first) };
+        check_one_answer_per_key(&keys, first);
+        let quarters: Vec<_> = times
+            .iter()
+            .map(|time| time.map(|time| quarter_of(unix_nanoseconds(time), length)))
+            .collect();
+        let mut start = 0;
+        for run in quarters.chunk_by(|a, b| a == b) {
+            let end = start + run.len();
+            let judged_from =
+                run[0].map_or(end, |quarter| start + self.state.timeline.admit(quarter, run.len()));
+            first[start..judged_from].fill(true);
+            self.counts.unjudged += (judged_from - start) as u64;
+            if let Some(quarter) = run[0] {
+                let new_keys = self.judge(
+                    &window(&keys, judged_from..end),
+                    quarter,
+                    &mut first[judged_from..end],
+                );
+                self.state.timeline.witness(quarter, new_keys);
+            }
+            start = end;
+        }
+        self.tally(first);
+    }
+
+    /// Takes back the first sightings of a batch that a sink refused: the next sighting of each
+    /// of those keys is first again, also after a commit and a restart.
+    ///
+    /// # Panics
+    ///
+    /// If `first` is not as long as `keys`.
+    #[track_caller]
+    pub fn refuse(&mut self, keys: impl Keys, first: &[bool]) {
+        check_one_answer_per_key(&keys, first);
+        self.prober.for_each_digest(keys, |position, digest| {
+            if first[position] {
+                self.uncommitted |= self.state.refused.insert(digest);
+            }
+        });
+    }
+
+    /// Gives `sink` the answers of [`first_seen`](Self::first_seen), and if it fails,
+    /// [`refuse`](Self::refuse)s the batch, so that calling this again loses no record.
+    pub fn deliver<T, E>(
+        &mut self,
+        keys: impl Keys,
+        sink: impl FnOnce(&[bool]) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut first = vec![false; keys.size()];
+        self.first_seen(&keys, &mut first);
+        sink(&first).inspect_err(|_| self.refuse(&keys, &first))
+    }
+
+    /// Saves the state atomically, if it has a file and has learned anything. Nothing else ever
+    /// saves it. Call this only when the sink holds every record so far, since after a restart
+    /// their keys count as seen.
+    pub fn commit(&mut self) -> Result<()> {
+        if let Some((path, _lock)) = self.store.as_ref().filter(|_| self.uncommitted) {
+            self.state.save(path)?;
+        }
+        self.uncommitted = false;
+        Ok(())
+    }
+
+    /// Whether it has learned anything since the last [`commit`](Self::commit).
+    pub fn has_uncommitted(&self) -> bool {
+        self.uncommitted
+    }
+
+    /// Whether a record has passed unlearned because memory was at its limit.
+    pub fn has_hit_memory_limit(&self) -> bool {
+        self.counts.unlearned > 0
+    }
+
+    /// What it holds, and what it has done since it was opened.
+    pub fn stats(&self) -> DedupStats {
+        DedupStats::new(&self.state, &self.counts)
+    }
+
+    fn advance_to_now(&mut self) -> i64 {
+        let Some(length) = self.state.rule.window else { return 0 };
+        let now = unix_nanoseconds(self.clock.now());
+        let arrival = Some(now.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+        // After a step back the age of every key is unknown, and a guess could suppress too long.
+        if arrival < std::mem::replace(&mut self.state.latest_arrival, arrival) {
+            self.state.timeline.generations.clear();
+        }
+        let quarter = quarter_of(now, length);
+        self.state.timeline.move_to(quarter);
+        quarter
+    }
+
+    /// Judges records of one quarter, and returns the number of keys that were new.
+    fn judge(&mut self, keys: &impl Keys, quarter: i64, first: &mut [bool]) -> u64 {
+        let mut new_keys = 0;
+        for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
+            self.state.kinds |=
+                self.pending.refill(&self.prober, window(keys, start..start + first.len()));
+            let keyless = (first.len() - self.pending.len()) as u64;
+            self.judge_pending(quarter, first);
+            new_keys += count_true(first) - keyless;
+        }
+        new_keys
+    }
+
+    fn judge_pending(&mut self, quarter: i64, first: &mut [bool]) {
+        let Self { state, pending, .. } = self;
+        first.fill(pending.len() < first.len());
+        if pending.len() < first.len() {
+            pending.mark(first, false);
+        }
+        let mut owed = Vec::new();
+        if !state.refused.is_empty() {
+            owed.extend(pending.iter().filter(|(_, digest)| state.refused.remove(digest)));
+        }
+        state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
+        self.learn_pending(quarter, first);
+        if !owed.is_empty() {
+            // They are emitted now, so their window starts now.
+            self.pending.reset(owed.iter().copied());
+            self.learn_pending(quarter, first);
+            owed.iter().for_each(|&(position, _)| first[position] = true);
+            self.uncommitted = true;
+        }
+    }
+
+    fn learn_pending(&mut self, quarter: i64, first: &mut [bool]) {
+        let Self { state: State { rule, timeline, .. }, pending, counts, .. } = self;
+        if pending.len() == 0 {
+            return;
+        }
+        let used = timeline.sum(Stages::bytes);
+        let spare_bytes = if self.stuck_at.is_some_and(|stuck| used >= stuck) {
+            0
+        } else {
+            self.max_memory.saturating_sub(used)
+        };
+        let stages = timeline.generation(quarter, |guess| rule.stages(guess.or(self.expected)));
+        let before = stages.count();
+        let outcome = stages.learn(pending, first, spare_bytes);
+        let learned = stages.count() - before;
+        if outcome.is_err() {
+            pending.mark(first, true);
+            counts.unlearned += pending.len() as u64;
+            counts.unrated += pending.len() as u64;
+            self.stuck_at = Some(timeline.sum(Stages::bytes));
+        } else if spare_bytes > 0 {
+            self.stuck_at = None;
+        }
+        self.uncommitted |= learned > 0;
+        counts.unrated += learned;
+        if counts.unrated > timeline.sum(Stages::count) / RATE_REFRESH_PARTS + RATE_REFRESH_PARTS {
+            counts.expected_lost +=
+                std::mem::take(&mut counts.unrated) as f64 * timeline.sum(Stages::rate);
+        }
+    }
+
+    fn tally(&mut self, first: &[bool]) {
+        self.counts.read += first.len() as u64;
+        self.counts.emitted += count_true(first);
+    }
+}
+
+fn count_true(answers: &[bool]) -> u64 {
+    answers.iter().filter(|&&answer| answer).count() as u64
+}
+
+impl fmt::Debug for Deduper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Deduper").field(&self.stats()).finish()
+    }
+}

@@ -1,0 +1,99 @@
+//! The growing filter on its own.
+
+use super::stages::{Pending, Stages};
+use crate::error::Result;
+use crate::filter::BloomFilter;
+use crate::key::{Key, Keys, window};
+use crate::probe::{Prober, check_one_answer_per_key};
+
+/// Keys are judged in runs whose digests stay in L2 while each stage sees them.
+pub(super) const RUN_KEYS: usize = 4096;
+
+/// A filter that needs no count: it starts small, and adds stages under one false-positive rate.
+///
+/// It takes up to about 2.5 times the memory of a [`BloomFilter`] of the right size, and a new key
+/// costs a probe per stage. To save one, use a [`Deduper`](crate::Deduper) with no window.
+///
+/// ```
+/// let mut filter = bloomline::GrowingFilter::new(1e-6)?;
+/// filter.insert_batch(0..100_000)?;
+/// assert!(filter.contains(99_999));
+/// assert!(filter.current_rate() < 1e-6);
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct GrowingFilter {
+    prober: Prober,
+    stages: Stages,
+    pending: Pending,
+}
+
+impl GrowingFilter {
+    /// An empty filter that keeps the false-positive `rate` at any size.
+    pub fn new(rate: f64) -> Result<Self> {
+        let BloomFilter { header, prober, .. } = BloomFilter::new(1, rate)?;
+        Ok(Self {
+            prober,
+            stages: Stages::new(header.spec, rate, None),
+            pending: Pending::default(),
+        })
+    }
+
+    /// Adds a key, and returns whether it was new. Fails if growing needs more memory than there is.
+    pub fn insert(&mut self, key: impl Key) -> Result<bool> {
+        let mut new = [false];
+        self.insert_new_batch([key], &mut new).map(|()| new[0])
+    }
+
+    /// Adds every key of a batch. After an error, some of them may have been added.
+    pub fn insert_batch(&mut self, keys: impl Keys) -> Result<()> {
+        let mut new = vec![false; keys.size()];
+        self.insert_new_batch(keys, &mut new)
+    }
+
+    /// See [`BloomFilter::insert_new_batch`].
+    #[track_caller]
+    pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) -> Result<()> {
+        check_one_answer_per_key(&keys, new);
+        new.fill(false);
+        for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
+            self.pending.refill(&self.prober, window(&keys, start..start + new.len()));
+            self.stages.learn(&mut self.pending, new, u64::MAX)?;
+        }
+        Ok(())
+    }
+
+    /// See [`BloomFilter::contains`].
+    pub fn contains(&self, key: impl Key) -> bool {
+        self.stages.contains(self.prober.hasher.digest(key))
+    }
+
+    /// See [`BloomFilter::contains_batch`].
+    #[track_caller]
+    pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
+        check_one_answer_per_key(&keys, found);
+        found.fill(false);
+        let mut pending = Pending::default();
+        for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
+            pending.refill(&self.prober, window(&keys, start..start + found.len()));
+            pending.mark(found, true);
+            self.stages.drop_known(&mut pending);
+            pending.mark(found, false);
+        }
+    }
+
+    /// The number of keys that were new when they were added.
+    pub fn count(&self) -> u64 {
+        self.stages.count()
+    }
+
+    /// The size of all stages in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.stages.bytes()
+    }
+
+    /// The chance that it now reports an absent key as present.
+    pub fn current_rate(&self) -> f64 {
+        self.stages.rate()
+    }
+}

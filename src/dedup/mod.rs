@@ -1,0 +1,15 @@
+//! De-duplication of unbounded streams. A false positive here deletes a real record, so every
+//! failure leans toward letting a duplicate through.
+
+mod clock;
+mod deduper;
+mod growing;
+mod options;
+mod stages;
+mod state;
+mod window;
+
+pub use clock::Clock;
+pub use deduper::{DedupStats, Deduper};
+pub use growing::GrowingFilter;
+pub use options::{DEFAULT_DEDUP_RATE, DedupOptions};

@@ -1,0 +1,174 @@
+//! The settings of a deduper, and starting or resuming one with them.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::Deduper;
+use super::clock::{Clock, system_clock};
+use super::state::{Rule, State};
+use crate::error::{Error, Result};
+use crate::filter::BloomFilter;
+use crate::format::FileType;
+use crate::hash::{HashAlgorithm, random_seed};
+use crate::key::Normalization;
+use crate::memory::{SystemMemory, check_available};
+use crate::sizing::{Plan, check_rate};
+use crate::spec::{check_no_differences, difference};
+use crate::store::WriteLock;
+
+/// The rate of a [`Deduper`] that is given none: one new record in a billion may be dropped.
+pub const DEFAULT_DEDUP_RATE: f64 = 1e-9;
+
+/// The settings of a [`Deduper`]; see [`Deduper::options`].
+#[derive(Default)]
+#[must_use]
+pub struct DedupOptions {
+    rate: Option<f64>,
+    hash: Option<HashAlgorithm>,
+    normalization: Normalization,
+    window: Option<Duration>,
+    key_rule: String,
+    expected: Option<u64>,
+    max_memory: Option<u64>,
+    clock: Option<Box<dyn Clock>>,
+}
+
+impl DedupOptions {
+    /// The bound on the chance of dropping a new record, over all stages and generations.
+    /// By default it is that of the saved state, or else 1e-9.
+    pub fn rate(self, rate: f64) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
+
+    /// The hash: by default that of the saved state, or else xxh3-128. The seed is always random.
+    pub fn hash(self, hash: HashAlgorithm) -> Self {
+        Self { hash: Some(hash), ..self }
+    }
+
+    /// How text is changed before it is hashed.
+    pub fn normalization(self, normalization: Normalization) -> Self {
+        Self { normalization, ..self }
+    }
+
+    /// Suppress a key for at least `window`, and at most 1.25 times it, after it was last emitted.
+    /// With no window, a key is suppressed for ever.
+    pub fn window(self, window: Duration) -> Self {
+        Self { window: Some(window), ..self }
+    }
+
+    /// Says how the program takes keys and times from records. It is saved with the state, and
+    /// resuming with another is an error.
+    pub fn key_rule(self, description: impl Into<String>) -> Self {
+        Self { key_rule: description.into(), ..self }
+    }
+
+    /// About how many distinct keys will come, per window if there is one. A good guess saves
+    /// time and memory; a wrong one loses no record.
+    pub fn expected_count(self, count: u64) -> Self {
+        Self { expected: Some(count), ..self }
+    }
+
+    /// The most memory for filters, in bytes; by default half of the container's or the machine's.
+    /// At the limit known keys are still dropped, and others pass without being learned.
+    pub fn max_memory(self, bytes: u64) -> Self {
+        Self { max_memory: Some(bytes), ..self }
+    }
+
+    /// The source of arrival time; by default the system's.
+    pub fn clock(self, clock: impl Clock + 'static) -> Self {
+        Self { clock: Some(Box::new(clock)), ..self }
+    }
+
+    /// A deduper that lives in memory only.
+    pub fn build(self) -> Result<Deduper> {
+        let state = self.fresh_state()?;
+        self.start(state, None)
+    }
+
+    /// A deduper that [`commit`](Deduper::commit)s to `path`, and resumes from it if it exists.
+    /// Fails if another holds it, if it is damaged, or if it was written with other settings.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Deduper> {
+        let path = path.as_ref();
+        let fresh = self.fresh_state()?;
+        FileType::DedupState.check_replaceable(path)?;
+        let lock = WriteLock::try_acquire(path)?;
+        let state = if path.try_exists().map_err(Error::io(path))? {
+            let saved = State::load(path)?;
+            self.check_resumes(&saved.rule, path)?;
+            saved
+        } else {
+            fresh
+        };
+        self.start(state, Some((std::path::absolute(path).map_err(Error::io(path))?, lock)))
+    }
+
+    fn fresh_state(&self) -> Result<State> {
+        let rate = self.rate.unwrap_or(DEFAULT_DEDUP_RATE);
+        check_rate(rate)?;
+        if self.window.is_some_and(|window| window.is_zero() || window.as_nanos() > u64::MAX.into())
+        {
+            return Err(Error::InvalidParameter(
+                "the window must be longer than zero and at most 584 years".into(),
+            ));
+        }
+        let builder = BloomFilter::builder()
+            .hash(self.hash.unwrap_or_default())
+            .seed(random_seed()?)
+            .normalization(self.normalization);
+        let hashing = builder.rate(0.5).build(1)?.header.spec;
+        Ok(State::new(Rule { hashing, rate, window: self.window, key_rule: self.key_rule.clone() }))
+    }
+
+    fn check_resumes(&self, saved: &Rule, path: &Path) -> Result<()> {
+        let window =
+            |window: Option<Duration>| window.map_or("none".into(), |window| format!("{window:?}"));
+        let differences = [
+            difference("key rule", format!("{:?}", saved.key_rule), format!("{:?}", self.key_rule)),
+            difference("window", window(saved.window), window(self.window)),
+            difference("normalisation", saved.hashing.normalization, self.normalization),
+            self.rate.and_then(|rate| {
+                difference("rate", format!("{:e}", saved.rate), format!("{rate:e}"))
+            }),
+            self.hash.and_then(|hash| difference("hash", saved.hashing.hash, hash)),
+        ];
+        check_no_differences(
+            &format!(
+                "{}: resume with the same settings or use a new state; the state and this run differ in",
+                path.display()
+            ),
+            differences,
+        )
+    }
+
+    fn start(
+        self,
+        state: State,
+        store: Option<(std::path::PathBuf, WriteLock)>,
+    ) -> Result<Deduper> {
+        if let Some(expected) = self
+            .expected
+            .filter(|_| self.max_memory.is_none() && state.timeline.generations.is_empty())
+        {
+            check_available(Plan::for_rate(expected, state.rule.rate)?.bytes())?;
+        }
+        let max_memory =
+            self.max_memory.or_else(|| Some(SystemMemory::read()?.total / 2)).unwrap_or(u64::MAX);
+        Deduper::start(
+            state,
+            self.expected,
+            max_memory,
+            self.clock.unwrap_or_else(|| Box::new(system_clock())),
+            store,
+        )
+    }
+}
+
+impl fmt::Debug for DedupOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DedupOptions")
+            .field("rate", &self.rate)
+            .field("window", &self.window)
+            .finish_non_exhaustive()
+    }
+}

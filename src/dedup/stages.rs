@@ -1,0 +1,238 @@
+//! Growth: a chain of filters, each opened when the last is full, under one budget of rate.
+
+use crate::block::BLOCK_BYTES;
+use crate::error::{Error, Result};
+use crate::filter::BloomFilter;
+use crate::key::{Digest, Keys, Kind, Kinds, keys_from_fn};
+use crate::probe::Prober;
+use crate::sizing::Plan;
+use crate::spec::{Header, Spec};
+
+/// The capacity of a first stage when no count is known.
+const FIRST_CAPACITY: u64 = 4096;
+
+/// Every stage costs each new key a probe, so small chains grow by this factor...
+const FAST_GROWTH: u64 = 16;
+
+/// ...until a stage has this capacity (about 13 MB). From then on the capacity only doubles, which
+/// keeps memory within about twice what the keys need.
+const FAST_GROWTH_UNTIL: u64 = 2 << 20;
+
+/// A stage takes this part of the rate that is left, so the sum never reaches the budget.
+const STAGE_SHARE: f64 = 1.0 / 8.0;
+
+/// The part for a first stage whose count was given, since it will likely stay alone.
+const EXPECTED_STAGE_SHARE: f64 = 1.0 / 2.0;
+
+/// A stage smaller than this is not worth its probe when memory runs out.
+const MIN_CAPACITY: u64 = 256;
+
+#[derive(Clone, Debug)]
+pub(super) struct Stage {
+    pub(super) filter: BloomFilter,
+    pub(super) count: u64,
+}
+
+impl Stage {
+    fn room(&self) -> u64 {
+        self.filter.header.capacity.saturating_sub(self.count)
+    }
+
+    /// The rate that the model gives for its count, which spares a pass over the bits.
+    fn rate(&self) -> f64 {
+        let Header { spec, capacity, rate, .. } = self.filter.header;
+        Plan { capacity, rate, blocks: spec.blocks, blocks_per_key: spec.blocks_per_key }
+            .expected_rate(self.count)
+    }
+}
+
+/// The keys of a batch that no filter has claimed yet, in their order.
+#[derive(Debug, Default)]
+pub(super) struct Pending {
+    digests: Vec<u128>,
+    positions: Vec<usize>,
+    answers: Vec<bool>,
+}
+
+/// Stages do not track kinds; their owner does.
+fn as_keys(digests: &[u128]) -> impl Keys {
+    keys_from_fn(digests.len(), |index| Some(Digest::new(Kind::Text, digests[index])))
+}
+
+impl Pending {
+    /// Starts over with the keys of a batch, and returns their kinds.
+    pub(super) fn refill(&mut self, prober: &Prober, keys: impl Keys) -> Kinds {
+        self.digests.resize(keys.size(), 0);
+        self.positions.resize(keys.size(), 0);
+        let (digests, positions, mut count) =
+            (self.digests.as_mut_slice(), self.positions.as_mut_slice(), 0);
+        let kinds = prober.for_each_digest(keys, |position, digest| {
+            (digests[count], positions[count]) = (digest, position);
+            count += 1;
+        });
+        self.truncate(count);
+        kinds
+    }
+
+    pub(super) fn reset(&mut self, keys: impl Iterator<Item = (usize, u128)>) {
+        (self.positions, self.digests) = keys.unzip();
+    }
+
+    pub(super) fn mark(&self, answers: &mut [bool], answer: bool) {
+        self.positions.iter().for_each(|&position| answers[position] = answer);
+    }
+
+    fn truncate(&mut self, count: usize) {
+        self.digests.truncate(count);
+        self.positions.truncate(count);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.digests.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, u128)> {
+        self.positions.iter().copied().zip(self.digests.iter().copied())
+    }
+
+    /// Drops the keys that `filter` holds.
+    fn drop_known(&mut self, filter: &BloomFilter) {
+        self.answers.resize(self.len(), false);
+        filter.contains_batch(as_keys(&self.digests), &mut self.answers);
+        let Some(first_known) = self.answers.iter().position(|&known| known) else { return };
+        let (digests, positions) = (self.digests.as_mut_slice(), self.positions.as_mut_slice());
+        let mut kept = first_known;
+        for (index, &known) in self.answers.iter().enumerate().skip(first_known) {
+            (digests[kept], positions[kept]) = (digests[index], positions[index]);
+            kept += usize::from(!known);
+        }
+        self.truncate(kept);
+    }
+
+    /// Inserts as many keys as `stage` has room for, and marks the new ones in `new`.
+    fn insert_into(&mut self, stage: &mut Stage, new: &mut [bool]) {
+        let taken = stage.room().min(self.len() as u64) as usize;
+        self.answers.resize(taken, false);
+        stage.filter.insert_new_batch(as_keys(&self.digests[..taken]), &mut self.answers);
+        self.digests.drain(..taken);
+        for (position, &is_new) in self.positions.drain(..taken).zip(&self.answers) {
+            new[position] = is_new;
+            stage.count += u64::from(is_new);
+        }
+    }
+}
+
+/// A filter that grows. Only its last stage takes keys.
+#[derive(Clone, Debug)]
+pub(super) struct Stages {
+    /// The hash, seed and normalisation of every stage; its size is not used.
+    hashing: Spec,
+    /// The bound on the sum of the stages' rates.
+    budget: f64,
+    expected: Option<u64>,
+    pub(super) stages: Vec<Stage>,
+}
+
+impl Stages {
+    pub(super) fn new(hashing: Spec, budget: f64, expected: Option<u64>) -> Self {
+        Self { hashing, budget, expected, stages: Vec::new() }
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.stages.iter().fold(0, |count, stage| count.saturating_add(stage.count))
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.stages.iter().map(|stage| stage.filter.header.spec.bytes()).sum()
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        self.stages.iter().fold(0.0, |rate, stage| rate + stage.rate())
+    }
+
+    pub(super) fn contains(&self, digest: Digest) -> bool {
+        self.stages.iter().rev().any(|stage| stage.filter.contains(digest))
+    }
+
+    /// Drops the pending keys that any stage holds.
+    pub(super) fn drop_known(&self, pending: &mut Pending) {
+        drop_known(&self.stages, pending);
+    }
+
+    /// Learns the pending keys in order, and marks the new ones in `new`. Fails if it would have
+    /// to grow by more than `spare_bytes`; the unknown keys that it could not learn stay pending.
+    pub(super) fn learn(
+        &mut self,
+        pending: &mut Pending,
+        new: &mut [bool],
+        mut spare_bytes: u64,
+    ) -> Result<()> {
+        drop_known(self.stages.split_last().map_or(&[], |(_, full)| full), pending);
+        loop {
+            if let Some(open) = self.stages.last_mut() {
+                pending.insert_into(open, new);
+                // Repeats need no room, so they must not open a stage or hold back other keys.
+                drop_known(std::slice::from_ref(open), pending);
+            }
+            if pending.len() == 0 {
+                return Ok(());
+            }
+            if self.stages.last().is_none_or(|open| open.room() == 0) {
+                spare_bytes -= self.grow(spare_bytes)?;
+            }
+        }
+    }
+
+    pub(super) fn unspent_rate(&self) -> f64 {
+        self.budget - self.stages.iter().map(|stage| stage.filter.header.rate).sum::<f64>()
+    }
+
+    /// The size of the next stage if memory were no object.
+    fn next_plan(&self) -> Result<Plan> {
+        let (capacity, share) = match (self.count(), self.expected) {
+            (0, Some(expected)) => (expected.max(1), EXPECTED_STAGE_SHARE),
+            (held, _) => (
+                held.saturating_mul(FAST_GROWTH).clamp(FIRST_CAPACITY, FAST_GROWTH_UNTIL).max(held),
+                STAGE_SHARE,
+            ),
+        };
+        Plan::for_any_rate(capacity, self.unspent_rate() * share)
+    }
+
+    /// Opens a stage, a smaller one if need be, and returns its size.
+    fn grow(&mut self, spare_bytes: u64) -> Result<u64> {
+        let refused = |needed| Err(Error::OutOfMemory { needed, available: Some(spare_bytes) });
+        // At the limit this is asked again for every batch, so it must be quick.
+        if spare_bytes == 0 {
+            return refused(BLOCK_BYTES as u64);
+        }
+        let mut plan = self.next_plan()?;
+        while plan.bytes() > spare_bytes {
+            let fitting =
+                (plan.capacity as f64 * spare_bytes as f64 / plan.bytes() as f64 * 0.99) as u64;
+            if fitting < MIN_CAPACITY {
+                return refused(plan.bytes());
+            }
+            plan = Plan::for_any_rate(fitting, plan.rate)?;
+        }
+        let spec =
+            Spec { blocks: plan.blocks, blocks_per_key: plan.blocks_per_key, ..self.hashing };
+        let filter = BloomFilter::like(&Header {
+            spec,
+            capacity: plan.capacity,
+            rate: plan.rate,
+            kinds: Kinds::default(),
+        })?;
+        self.stages.push(Stage { filter, count: 0 });
+        Ok(plan.bytes())
+    }
+}
+
+/// Newest first: it is the largest, and repeats tend to be recent.
+fn drop_known(stages: &[Stage], pending: &mut Pending) {
+    for stage in stages.iter().rev() {
+        if pending.len() > 0 {
+            pending.drop_known(&stage.filter);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What a deduper remembers, and its file: a header, a directory, and a filter for each stage.
+//! `docs/format.md` is the specification.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use bytemuck::{Pod, Zeroable};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::stages::{Stage, Stages};
+use super::window::{MAX_GENERATIONS, Timeline};
+use crate::block::BLOCK_BYTES;
+use crate::error::Result;
+use crate::format::{
+    FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
+};
+use crate::key::Kinds;
+use crate::sizing::check_rate;
+use crate::spec::Spec;
+use crate::store::{replace, with_stored};
+
+/// Stands for "none" in a field that holds a time.
+const NO_TIME: i64 = i64::MIN;
+
+/// The settings that a state was written with.
+#[derive(Debug)]
+pub(super) struct Rule {
+    /// The hash, seed and normalisation; its size is not used.
+    pub(super) hashing: Spec,
+    pub(super) rate: f64,
+    pub(super) window: Option<Duration>,
+    pub(super) key_rule: String,
+}
+
+impl Rule {
+    /// An empty generation, with its share of the rate.
+    pub(super) fn stages(&self, expected: Option<u64>) -> Stages {
+        let generations = if self.window.is_some() { MAX_GENERATIONS } else { 1 };
+        Stages::new(self.hashing, self.rate / generations as f64, expected)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    pub(super) rule: Rule,
+    pub(super) kinds: Kinds,
+    pub(super) timeline: Timeline,
+    /// The latest arrival time, in nanoseconds since 1970.
+    pub(super) latest_arrival: Option<i64>,
+    /// The digests of keys that were learned, but whose records a sink then refused.
+    pub(super) refused: BTreeSet<u128>,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StateFields {
+    hashing: HashingFields,
+    rate: f64,
+    window_nanoseconds: u64,
+    front: i64,
+    latest_arrival: i64,
+    stages: u64,
+    refused: u64,
+    key_rule_bytes: u64,
+    directory_checksum: u64,
+    unused: [u64; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StageFields {
+    quarter: i64,
+    count: u64,
+}
+
+fn checksum(directory: [&[u8]; 3]) -> u64 {
+    let mut hasher = Xxh3::new();
+    directory.iter().for_each(|part| hasher.update(part));
+    hasher.digest()
+}
+
+/// Filters start on a cache line, as they do in a file of their own.
+fn aligned(offset: u64) -> u64 {
+    offset.next_multiple_of(BLOCK_BYTES as u64)
+}
+
+impl State {
+    pub(super) fn new(rule: Rule) -> Self {
+        Self {
+            rule,
+            kinds: Kinds::default(),
+            timeline: Timeline::default(),
+            latest_arrival: None,
+            refused: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn save(&self, path: &Path) -> Result<()> {
+        replace(path, FileType::DedupState, |out| self.write_to(out))
+    }
+
+    pub(super) fn load(path: &Path) -> Result<Self> {
+        with_stored(path, |stored, _| Self::read(stored))
+    }
+
+    fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        let stages = || {
+            self.timeline.generations.iter().flat_map(|generation| {
+                generation.stages.stages.iter().map(|stage| (generation.quarter, stage))
+            })
+        };
+        let listed: Vec<_> =
+            stages().map(|(quarter, stage)| StageFields { quarter, count: stage.count }).collect();
+        let refused: Vec<u128> = self.refused.iter().copied().collect();
+        let directory = [
+            bytemuck::cast_slice(&listed),
+            bytemuck::cast_slice(&refused),
+            self.rule.key_rule.as_bytes(),
+        ];
+        let fields = StateFields {
+            hashing: HashingFields::new(&self.rule.hashing, self.kinds),
+            rate: self.rule.rate,
+            window_nanoseconds: self.rule.window.map_or(0, |window| window.as_nanos() as u64),
+            front: self.timeline.front.unwrap_or(NO_TIME),
+            latest_arrival: self.latest_arrival.unwrap_or(NO_TIME),
+            stages: listed.len() as u64,
+            refused: refused.len() as u64,
+            key_rule_bytes: self.rule.key_rule.len() as u64,
+            directory_checksum: checksum(directory),
+            unused: [0; 2],
+        };
+        write_envelope(FileType::DedupState, fields, out)?;
+        directory.iter().try_for_each(|part| out.write_all(part))?;
+        let mut offset =
+            (HEADER_BYTES + directory.iter().map(|part| part.len()).sum::<usize>()) as u64;
+        for (_, stage) in stages() {
+            out.write_all(&[0; BLOCK_BYTES][..(aligned(offset) - offset) as usize])?;
+            stage.filter.write_to(&mut *out)?;
+            offset = aligned(offset) + image_bytes(&stage.filter.header.spec);
+        }
+        Ok(())
+    }
+
+    fn read(stored: Stored<'_>) -> Result<Self> {
+        let fields: StateFields = stored.read_envelope(0, FileType::DedupState)?;
+        let mut offset = HEADER_BYTES as u64;
+        let listed: Vec<StageFields> = read_next(&stored, &mut offset, fields.stages)?;
+        let refused: Vec<u128> = read_next(&stored, &mut offset, fields.refused)?;
+        let key_rule: Vec<u8> = read_next(&stored, &mut offset, fields.key_rule_bytes)?;
+        if checksum([bytemuck::cast_slice(&listed), bytemuck::cast_slice(&refused), &key_rule])
+            != fields.directory_checksum
+        {
+            return Err(stored.damaged("its directory fails its checksum"));
+        }
+        check_rate(fields.rate).map_err(|error| stored.damaged(error))?;
+        let (hashing, kinds) = fields.hashing.decode(&stored, 1, 1)?;
+        let window = (fields.window_nanoseconds > 0)
+            .then(|| Duration::from_nanos(fields.window_nanoseconds));
+        let key_rule =
+            String::from_utf8(key_rule).map_err(|_| stored.damaged("its key rule is not text"))?;
+        let mut state = Self::new(Rule { hashing, rate: fields.rate, window, key_rule });
+        state.kinds = kinds;
+        state.refused = refused.into_iter().collect();
+        state.latest_arrival = (fields.latest_arrival != NO_TIME).then_some(fields.latest_arrival);
+        state.timeline.front = (fields.front != NO_TIME).then_some(fields.front);
+        for StageFields { quarter, count } in listed {
+            let padding_bytes = aligned(offset) - offset;
+            let padding: Vec<u8> = read_next(&stored, &mut offset, padding_bytes)?;
+            let filter = Image::at(stored, offset)?.load()?;
+            let header = filter.header;
+            offset += image_bytes(&header.spec);
+            let belongs = Spec { blocks: 1, blocks_per_key: 1, ..header.spec } == hashing
+                && count <= header.capacity
+                && header.capacity <= header.spec.bytes() * 8;
+            let stages = state.timeline.generation(quarter, |_| state.rule.stages(None));
+            stages.stages.push(Stage { filter, count });
+            if !belongs || stages.unspent_rate() <= 0.0 || padding.iter().any(|&byte| byte != 0) {
+                return Err(stored.damaged("a stage does not belong to it"));
+            }
+        }
+        stored.check_ends_at(offset)?;
+        Ok(state)
+    }
+}
+
+fn read_next<T: Pod>(stored: &Stored<'_>, offset: &mut u64, count: u64) -> Result<Vec<T>> {
+    let items = stored.read_vec(*offset, count)?;
+    *offset += size_of_val(items.as_slice()) as u64;
+    Ok(items)
+}

@@ -1,0 +1,75 @@
+//! Whole filters as sets: union, intersection, equality.
+
+use super::{BloomFilter, PIECE_BLOCKS, map_pieces};
+use crate::block::Block;
+use crate::error::Result;
+use crate::key::Kinds;
+
+/// How [`BloomFilter::merge_file`] combines two filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    /// Keep the keys of either.
+    Union,
+    /// Keep the keys of both.
+    Intersection,
+}
+
+impl Combine {
+    pub(crate) fn blocks(self, ours: &mut [Block], theirs: &[Block]) {
+        let words = bytemuck::cast_slice_mut::<_, u64>(ours)
+            .iter_mut()
+            .zip(bytemuck::cast_slice::<_, u64>(theirs));
+        match self {
+            Self::Union => words.for_each(|(ours, theirs)| *ours |= theirs),
+            Self::Intersection => words.for_each(|(ours, theirs)| *ours &= theirs),
+        }
+    }
+
+    pub(crate) fn kinds(self, ours: Kinds, theirs: Kinds) -> Kinds {
+        match self {
+            Self::Union => ours | theirs,
+            Self::Intersection => ours & theirs,
+        }
+    }
+}
+
+impl BloomFilter {
+    /// Adds every key of `other`, which gives the bits of one filter built from both sets of keys.
+    /// Fails, and changes nothing, if the specs differ.
+    pub fn union(&mut self, other: &Self) -> Result<()> {
+        self.combine(other, Combine::Union)
+    }
+
+    /// Keeps the keys that `other` holds too. A key of only one filter is then found at the other
+    /// filter's rate. Fails, and changes nothing, if the specs differ.
+    pub fn intersect(&mut self, other: &Self) -> Result<()> {
+        self.combine(other, Combine::Intersection)
+    }
+
+    /// Removes every key.
+    pub fn clear(&mut self) {
+        map_pieces(self.blocks.chunks_mut(PIECE_BLOCKS), bytemuck::fill_zeroes);
+        self.header.kinds = Kinds::default();
+    }
+
+    fn combine(&mut self, other: &Self, how: Combine) -> Result<()> {
+        self.header.spec.check_same(&other.header.spec)?;
+        map_pieces(
+            self.blocks.chunks_mut(PIECE_BLOCKS).zip(other.blocks.chunks(PIECE_BLOCKS)),
+            |(ours, theirs)| how.blocks(ours, theirs),
+        );
+        self.header.kinds = how.kinds(self.header.kinds, other.header.kinds);
+        Ok(())
+    }
+}
+
+/// Filters are equal if their specs and their bits are, so that they answer every query alike.
+impl PartialEq for BloomFilter {
+    fn eq(&self, other: &Self) -> bool {
+        let pieces = self.blocks.chunks(PIECE_BLOCKS).zip(other.blocks.chunks(PIECE_BLOCKS));
+        self.header.spec == other.header.spec
+            && !map_pieces(pieces, |(ours, theirs)| ours == theirs).contains(&false)
+    }
+}
+
+impl Eq for BloomFilter {}

@@ -1,0 +1,113 @@
+//! Choosing a filter's size, hash, seed and normalisation.
+
+use super::BloomFilter;
+use crate::error::Result;
+use crate::hash::{HashAlgorithm, random_seed};
+use crate::key::{Kinds, Normalization};
+use crate::sizing::Plan;
+use crate::spec::{Header, Spec};
+
+/// The false-positive rate of a [`Builder`] that is given none.
+pub const DEFAULT_RATE: f64 = 1e-6;
+
+/// The settings of a new filter.
+///
+/// ```
+/// use bloomline::{BloomFilter, HashAlgorithm, Normalization};
+///
+/// let mut filter = BloomFilter::builder()
+///     .rate(1e-9)
+///     .hash(HashAlgorithm::SipHash)
+///     .normalization(Normalization { trim: true, ignore_case: true, nfc: false })
+///     .build(10_000)?;
+/// filter.insert(" Alice ");
+/// assert!(filter.contains("alice"));
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Builder {
+    size: Size,
+    hash: HashAlgorithm,
+    seed: Option<u128>,
+    normalization: Normalization,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Size {
+    Rate(f64),
+    Memory(u64),
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            size: Size::Rate(DEFAULT_RATE),
+            hash: HashAlgorithm::default(),
+            seed: None,
+            normalization: Normalization::default(),
+        }
+    }
+}
+
+impl Builder {
+    /// Use the least memory that keeps this false-positive rate. Replaces [`memory`](Self::memory).
+    pub fn rate(self, rate: f64) -> Self {
+        Self { size: Size::Rate(rate), ..self }
+    }
+
+    /// Get the lowest rate that this many bytes allow. Replaces [`rate`](Self::rate).
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { size: Size::Memory(bytes), ..self }
+    }
+
+    /// The hash; xxh3-128 by default.
+    pub fn hash(self, hash: HashAlgorithm) -> Self {
+        Self { hash, ..self }
+    }
+
+    /// The seed. By default it is 0, so that shards merge, but random for SipHash.
+    pub fn seed(self, seed: u128) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// How text is changed before it is hashed; not at all by default.
+    pub fn normalization(self, normalization: Normalization) -> Self {
+        Self { normalization, ..self }
+    }
+
+    /// The size that these settings give for `capacity` distinct keys.
+    pub fn plan(&self, capacity: u64) -> Result<Plan> {
+        match self.size {
+            Size::Rate(rate) => Plan::for_rate(capacity, rate),
+            Size::Memory(bytes) => Plan::for_memory(capacity, bytes),
+        }
+    }
+
+    /// An empty filter for `capacity` distinct keys.
+    pub fn build(&self, capacity: u64) -> Result<BloomFilter> {
+        self.build_planned(&self.plan(capacity)?)
+    }
+
+    /// An empty filter of the size in `plan`, whatever rate or memory was set here.
+    pub fn build_planned(&self, plan: &Plan) -> Result<BloomFilter> {
+        BloomFilter::like(&self.header(plan)?)
+    }
+
+    pub(super) fn header(&self, plan: &Plan) -> Result<Header> {
+        let seed = match (self.seed, self.hash) {
+            (Some(seed), _) => seed,
+            (None, HashAlgorithm::SipHash) => random_seed()?,
+            (None, _) => 0,
+        };
+        let Self { hash, normalization, .. } = *self;
+        let spec = Spec {
+            blocks: plan.blocks,
+            blocks_per_key: plan.blocks_per_key,
+            hash,
+            seed,
+            normalization,
+        };
+        Ok(Header { spec, capacity: plan.capacity, rate: plan.rate, kinds: Kinds::default() })
+    }
+}

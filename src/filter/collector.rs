@@ -1,0 +1,204 @@
+//! Building a filter when the number of distinct keys is known only at the end.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use positioned_io::ReadAt;
+use rayon::prelude::*;
+
+use super::parallel::{Tasks, is_worth_threads};
+use super::{BloomFilter, Builder};
+use crate::error::{Error, Result};
+use crate::key::{Digest, Keys, Kind, Kinds, keys_from_fn, window};
+use crate::probe::Prober;
+
+/// Digests beyond this many (64 MiB) go to a temporary file.
+const MEMORY_DIGESTS: usize = 4 << 20;
+
+/// Digests are hashed, written and read in runs that fit in L2.
+const RUN_DIGESTS: usize = 16 << 10;
+
+/// The sample holds half of this or more, for a standard error of at most 0.8%.
+const SAMPLE_DIGESTS: usize = 32 << 10;
+
+/// Puts the capacity more than five standard errors above the count, and more below 1.15 times it.
+const HEADROOM: f64 = 1.05;
+
+/// Takes keys from any number of threads, then builds a filter with 1 to 1.15 times as much
+/// capacity as there were distinct keys.
+///
+/// It keeps a 16-byte digest per key: the first 64 MiB in memory, the rest in a temporary file
+/// that has no name, and so is gone however the process ends.
+///
+/// ```
+/// use bloomline::{BloomFilter, Collector};
+///
+/// let collector = Collector::new(BloomFilter::builder().rate(1e-6), ".")?;
+/// collector.insert_batch(["a", "b", "a"])?;
+/// let filter = collector.finish()?;
+/// assert_eq!(filter.header().capacity, 2);
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Collector {
+    builder: Builder,
+    prober: Prober,
+    folder: PathBuf,
+    /// A digest is sampled if this many of its lowest bits are clear.
+    sample_bits: AtomicU32,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    kinds: Kinds,
+    count: u64,
+    sample: foldhash::HashSet<u128>,
+    in_memory: Vec<Vec<u128>>,
+    spool: Option<File>,
+    spooled: usize,
+}
+
+impl Collector {
+    /// A collector for a filter with these settings, which spools into `folder` if it has to.
+    pub fn new(builder: Builder, folder: impl Into<PathBuf>) -> Result<Self> {
+        let spec = builder.header(&builder.plan(1)?)?.spec;
+        Ok(Self {
+            builder: builder.seed(spec.seed),
+            prober: Prober::new(&spec)?,
+            folder: folder.into(),
+            sample_bits: AtomicU32::new(0),
+            state: Mutex::default(),
+        })
+    }
+
+    /// Takes every key of a batch, on the calling thread.
+    pub fn insert_batch(&self, keys: impl Keys) -> Result<()> {
+        runs(keys.size()).try_for_each(|positions| self.insert_run(window(&keys, positions)))
+    }
+
+    /// Takes every key of a batch, on every thread of the current rayon pool.
+    pub fn par_insert(&self, keys: impl Keys + Sync) -> Result<()> {
+        if !is_worth_threads(keys.size()) {
+            return self.insert_batch(keys);
+        }
+        runs(keys.size())
+            .par_bridge()
+            .try_for_each(|positions| self.insert_run(window(&keys, positions)))
+    }
+
+    fn insert_run(&self, keys: impl Keys) -> Result<()> {
+        let mut digests = Vec::with_capacity(keys.size());
+        let kinds = self.prober.for_each_digest(keys, |_, bits| digests.push(bits));
+        let coarsest = self.sample_bits.load(Relaxed);
+        let candidates: Vec<u128> =
+            digests.iter().copied().filter(|bits| bits.trailing_zeros() >= coarsest).collect();
+
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sample_bits = self.sample_bits.load(Relaxed);
+        state
+            .sample
+            .extend(candidates.into_iter().filter(|bits| bits.trailing_zeros() >= sample_bits));
+        if sample_bits == 0 && state.sample.len() > SAMPLE_DIGESTS {
+            let so_far = state.sample.iter().copied().collect();
+            state.in_memory.push(so_far);
+        }
+        while state.sample.len() > SAMPLE_DIGESTS {
+            sample_bits += 1;
+            state.sample.retain(|bits| bits.trailing_zeros() >= sample_bits);
+        }
+        self.sample_bits.store(sample_bits, Relaxed);
+        state.kinds |= kinds;
+        state.count += digests.len() as u64;
+        // While the sample is every distinct digest, there is nothing else to keep.
+        if sample_bits == 0 {
+            return Ok(());
+        }
+        state.keep(digests, &self.folder).map_err(self.spool_error())
+    }
+
+    /// Builds the filter, on every thread of the current rayon pool.
+    pub fn finish(mut self) -> Result<BloomFilter> {
+        let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let mut capacity = match self.sample_bits.load(Relaxed) {
+            0 => state.sample.len() as u64,
+            bits => ((state.sample.len() as f64 * f64::from(bits).exp2() * HEADROOM) as u64)
+                .min(state.count),
+        };
+        let mut plan = self.builder.plan(capacity)?;
+        loop {
+            let mut filter = self.builder.build_planned(&plan)?;
+            state.replay(&mut filter).map_err(self.spool_error())?;
+            filter.header.kinds = state.kinds;
+            // The keys are all still here, so a low estimate or bad luck only costs another pass.
+            let estimate = filter.estimate();
+            if estimate.rate <= plan.rate {
+                return Ok(filter);
+            }
+            let blocks = plan.blocks;
+            capacity = capacity.max((estimate.count as u64).min(state.count));
+            plan = self.builder.plan(capacity)?;
+            plan.blocks = plan.blocks.max(blocks + blocks / 64 + 1);
+        }
+    }
+
+    fn spool_error(&self) -> impl FnOnce(std::io::Error) -> Error {
+        |source| Error::Io {
+            origin: format!("a temporary file in {}", self.folder.display()),
+            source,
+        }
+    }
+}
+
+fn runs(size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..size).step_by(RUN_DIGESTS).map(move |start| start..size.min(start + RUN_DIGESTS))
+}
+
+impl State {
+    fn keep(&mut self, mut digests: Vec<u128>, folder: &std::path::Path) -> std::io::Result<()> {
+        if self.count <= MEMORY_DIGESTS as u64 {
+            digests.shrink_to_fit();
+            self.in_memory.push(digests);
+            return Ok(());
+        }
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => none.insert(tempfile::tempfile_in(folder)?),
+        };
+        spool.write_all(bytemuck::cast_slice(&digests))?;
+        self.spooled += digests.len();
+        Ok(())
+    }
+
+    fn replay(&self, filter: &mut BloomFilter) -> std::io::Result<()> {
+        // The caller restores the true kinds.
+        fn as_keys(digests: &[u128]) -> impl Keys {
+            keys_from_fn(digests.len(), |index| Some(Digest::new(Kind::Text, digests[index])))
+        }
+        if self.in_memory.is_empty() {
+            filter.extend(self.sample.iter().map(|&bits| Digest::new(Kind::Text, bits)));
+            return Ok(());
+        }
+        let loader = filter.loader();
+        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(as_keys(digests)));
+        let Some(spool) = &self.spool else { return Ok(()) };
+        // Tasks go out in order, which keeps the reads sequential for the disk.
+        let mut workers: Vec<(Vec<u128>, std::io::Result<()>)> =
+            (0..rayon::current_num_threads()).map(|_| (Vec::new(), Ok(()))).collect();
+        Tasks::new(self.spooled).run(&mut workers, |(digests, result), positions| {
+            digests.resize(positions.len(), 0);
+            match spool.read_exact_at(
+                (positions.start * size_of::<u128>()) as u64,
+                bytemuck::cast_slice_mut(digests),
+            ) {
+                Ok(()) => loader.insert_batch(as_keys(digests)),
+                Err(error) => *result = Err(error),
+            }
+        });
+        workers.into_iter().try_for_each(|(_, result)| result)
+    }
+}

@@ -1,0 +1,206 @@
+//! The filter with one writer at a time.
+
+use std::fmt;
+
+use super::Builder;
+use crate::error::Result;
+use crate::hash::KeyHasher;
+use crate::key::{Key, Keys, Kinds};
+use crate::memory::Blocks;
+use crate::probe::{Prober, check_one_answer_per_key};
+use crate::simd::{Backend, SimdLevel};
+use crate::spec::Header;
+
+/// How many keys an iterator hands over at once: enough that draining the pipeline is noise.
+pub(super) const ITERATOR_BATCH: usize = 1024;
+
+/// A Bloom filter that is written through `&mut self` and read from any number of threads.
+///
+/// Batch calls are several times faster than a loop of single calls on a filter that outgrows
+/// the cache, since they overlap the misses.
+///
+/// ```
+/// use bloomline::BloomFilter;
+///
+/// let mut filter = BloomFilter::new(1_000, 1e-6)?;
+/// filter.insert_batch(["alice", "bob"]);
+///
+/// let mut found = [false; 2];
+/// filter.contains_batch(["bob", "carol"], &mut found);
+/// assert_eq!(found, [true, false]);
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+///
+/// Inserts never fail. Past its capacity a filter still finds every key, but its rate rises:
+/// [`check_capacity`](Self::check_capacity) tells.
+pub struct BloomFilter {
+    pub(crate) header: Header,
+    pub(crate) prober: Prober,
+    pub(crate) blocks: Blocks,
+}
+
+impl BloomFilter {
+    /// An empty filter that keeps the false-positive `rate` with up to `capacity` distinct keys.
+    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
+        Self::builder().rate(rate).build(capacity)
+    }
+
+    /// Settings for a filter with another hash, seed or normalisation, or a memory budget.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// An empty filter that can be merged with the one that `header` describes.
+    pub fn like(header: &Header) -> Result<Self> {
+        header.check_in_range()?;
+        Self::from_parts(
+            Header { kinds: Kinds::default(), ..*header },
+            Blocks::zeroed(header.spec.blocks)?,
+        )
+    }
+
+    pub(crate) fn from_parts(header: Header, blocks: Blocks) -> Result<Self> {
+        Ok(Self { header, prober: Prober::new(&header.spec)?, blocks })
+    }
+
+    /// The spec, capacity, rate and kinds of key.
+    pub fn header(&self) -> Header {
+        self.header
+    }
+
+    /// Hashes keys as this filter does.
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.prober.hasher
+    }
+
+    /// The instruction set in use.
+    pub fn simd_level(&self) -> SimdLevel {
+        self.prober.backend.level()
+    }
+
+    /// Forces an instruction set, for tests and benchmarks. Fails if the CPU lacks it.
+    pub fn set_simd_level(&mut self, level: SimdLevel) -> Result<()> {
+        self.prober.backend = Backend::new(level)?;
+        Ok(())
+    }
+
+    /// Adds a key.
+    #[inline]
+    pub fn insert(&mut self, key: impl Key) {
+        self.insert_new(key);
+    }
+
+    /// Adds a key, and returns whether it was new. A new key is taken for an old one at the
+    /// false-positive rate.
+    #[inline]
+    pub fn insert_new(&mut self, key: impl Key) -> bool {
+        self.header.kinds |= key.canonical().kind().into();
+        self.prober.insert_one(&mut *self.blocks, self.prober.hasher.digest(key))
+    }
+
+    /// Whether the key may have been added: always if it was, and at the false-positive rate if
+    /// not. Kinds of key never match each other: 123 is not "123".
+    #[inline]
+    pub fn contains(&self, key: impl Key) -> bool {
+        self.prober.contains_one(&self.blocks, self.prober.hasher.digest(key))
+    }
+
+    /// Adds every key of a batch.
+    pub fn insert_batch(&mut self, keys: impl Keys) {
+        self.header.kinds |= self.prober.insert(&mut *self.blocks, keys, |_, _| {});
+    }
+
+    /// Adds every key in order, and writes to `new` what [`insert_new`](Self::insert_new) would
+    /// have returned: of repeats inside the batch, only the first is new.
+    ///
+    /// # Panics
+    ///
+    /// If `new` is not as long as `keys`.
+    #[track_caller]
+    pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) {
+        check_one_answer_per_key(&keys, new);
+        new.fill(false);
+        self.header.kinds |= self
+            .prober
+            .insert(&mut *self.blocks, keys, |position, changed| new[position] |= changed);
+    }
+
+    /// Writes to `found` what [`contains`](Self::contains) says of each key.
+    ///
+    /// # Panics
+    ///
+    /// If `found` is not as long as `keys`.
+    #[track_caller]
+    pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
+        self.prober.contains(&self.blocks, keys, found);
+    }
+
+    /// What [`contains`](Self::contains) says of each key, at batch speed. It reads ahead by up
+    /// to 1,024 keys.
+    pub fn contains_iter(&self, keys: impl IntoIterator<Item: Key>) -> impl Iterator<Item = bool> {
+        answer_in_batches(keys, |batch, found| self.contains_batch(batch, found))
+    }
+
+    /// A copy, or an error if it does not fit in memory.
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = Self {
+            header: self.header,
+            prober: self.prober.clone(),
+            blocks: Blocks::zeroed(self.header.spec.blocks)?,
+        };
+        copy.union(self)?;
+        Ok(copy)
+    }
+}
+
+/// Adds the keys of an iterator at batch speed.
+impl<K: Key> Extend<K> for BloomFilter {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        for_each_batch(keys, |batch| self.insert_batch(batch));
+    }
+}
+
+/// Panics if the copy does not fit in memory; [`BloomFilter::try_clone`] does not.
+impl Clone for BloomFilter {
+    fn clone(&self) -> Self {
+        self.try_clone().unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl fmt::Debug for BloomFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BloomFilter").field("header", &self.header).finish_non_exhaustive()
+    }
+}
+
+/// Refills `batch`, and returns whether there may be more keys.
+#[inline]
+fn next_batch<K>(keys: &mut impl Iterator<Item = K>, batch: &mut Vec<K>) -> bool {
+    batch.clear();
+    batch.extend(keys.take(ITERATOR_BATCH));
+    batch.len() == ITERATOR_BATCH
+}
+
+pub(super) fn for_each_batch<K>(keys: impl IntoIterator<Item = K>, mut visit: impl FnMut(&[K])) {
+    let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
+    while more {
+        more = next_batch(&mut keys, &mut batch);
+        visit(&batch);
+    }
+}
+
+pub(super) fn answer_in_batches<K>(
+    keys: impl IntoIterator<Item = K>,
+    answer: impl Fn(&[K], &mut [bool]),
+) -> impl Iterator<Item = bool> {
+    let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
+    let batches = std::iter::from_fn(move || {
+        more.then(|| {
+            more = next_batch(&mut keys, &mut batch);
+            let mut found = vec![false; batch.len()];
+            answer(&batch, &mut found);
+            found
+        })
+    });
+    batches.flatten()
+}

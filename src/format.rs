@@ -1,0 +1,360 @@
+//! Filters as bytes: a header, the blocks, and a checksum for each 2 MiB piece of them.
+//! `docs/format.md` is the specification.
+
+use std::io::{self, Write};
+
+use bytemuck::{Pod, Zeroable};
+use positioned_io::ReadAt;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::block::{BLOCK_BYTES, Block};
+use crate::error::{Error, Result};
+use crate::filter::{BloomFilter, PIECE_BLOCKS, map_pieces};
+use crate::hash::HashAlgorithm;
+use crate::key::{Kind, Kinds, Normalization};
+use crate::memory::Blocks;
+use crate::spec::{Header, Spec};
+
+const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
+
+pub(crate) const HEADER_BYTES: usize = 128;
+
+/// What a Bloomline file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileType {
+    /// A [`BloomFilter`].
+    Filter = 1,
+    /// The state of a [`Deduper`](crate::Deduper).
+    DedupState = 2,
+}
+
+impl FileType {
+    /// Each type of file has its own version.
+    const VERSION: u16 = 1;
+
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Filter => "a Bloomline filter",
+            Self::DedupState => "a Bloomline dedup state",
+        }
+    }
+
+    /// The type that a file's first bytes claim.
+    pub(crate) fn claimed_by(start: &[u8]) -> Option<Self> {
+        let code = u16::from_le_bytes(*start.strip_prefix(&MAGIC)?.first_chunk()?);
+        [Self::Filter, Self::DedupState].into_iter().find(|&known| known as u16 == code)
+    }
+}
+
+/// The 128 bytes that every file starts with. `fields` belongs to the file's type.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Envelope {
+    magic: [u8; 8],
+    file_type: u16,
+    version: u16,
+    /// Features that a reader must understand. Version 1 has none.
+    flags: u32,
+    fields: [u64; 13],
+    checksum: u64,
+}
+
+impl Envelope {
+    fn expected_checksum(&self) -> u64 {
+        xxh3_64(&bytemuck::bytes_of(self)[..HEADER_BYTES - 8])
+    }
+}
+
+/// Bytes that can be read at any offset, from many threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<'a> {
+    pub(crate) bytes: &'a (dyn ReadAt + Sync),
+    pub(crate) length: u64,
+    pub(crate) origin: &'a str,
+}
+
+impl Stored<'_> {
+    pub(crate) fn damaged(&self, what: impl std::fmt::Display) -> Error {
+        Error::damaged(
+            self.origin,
+            format!("the file is damaged: {what}; restore it from a copy or build it again"),
+        )
+    }
+
+    /// Fails unless `bytes` more bytes follow `offset`. Called before anything is allocated.
+    pub(crate) fn check_holds(&self, offset: u64, bytes: u64) -> Result<()> {
+        match offset.saturating_add(bytes) {
+            needed if needed > self.length => Err(self.damaged(format_args!(
+                "it is cut short, at {} bytes of at least {needed}",
+                self.length
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_ends_at(&self, end: u64) -> Result<()> {
+        self.check_holds(end, 0)?;
+        if self.length > end {
+            Err(self.damaged(format_args!("{} bytes follow its end", self.length - end)))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn read<T: Pod>(&self, offset: u64, into: &mut [T]) -> Result<()> {
+        self.bytes
+            .read_exact_at(offset, bytemuck::cast_slice_mut(into))
+            .map_err(Error::io(self.origin))
+    }
+
+    pub(crate) fn read_vec<T: Pod>(&self, offset: u64, count: u64) -> Result<Vec<T>> {
+        self.check_holds(offset, count.saturating_mul(size_of::<T>() as u64))?;
+        let refused =
+            |()| Error::OutOfMemory { needed: count * size_of::<T>() as u64, available: None };
+        let mut items = bytemuck::try_zeroed_vec(count as usize).map_err(refused)?;
+        self.read(offset, &mut items)?;
+        Ok(items)
+    }
+
+    /// Checks the envelope at `offset`, and returns the fields in it.
+    pub(crate) fn read_envelope<F: Pod>(&self, offset: u64, expected: FileType) -> Result<F> {
+        let start: Vec<u8> =
+            self.read_vec(offset, self.length.saturating_sub(offset).min(HEADER_BYTES as u64))?;
+        let refuse = |reason: String| Err(Error::damaged(self.origin, reason));
+        if offset == 0 && !start.starts_with(&MAGIC) {
+            return refuse(format!("not {}", expected.description()));
+        }
+        self.check_holds(offset, HEADER_BYTES as u64)?;
+        let envelope: Envelope = bytemuck::pod_read_unaligned(&start);
+        if envelope.checksum != envelope.expected_checksum() {
+            return Err(self.damaged("its header fails its checksum"));
+        }
+        match FileType::claimed_by(&start) {
+            Some(found) if found != expected => {
+                refuse(format!("{}, not {}", found.description(), expected.description()))
+            }
+            Some(_) if envelope.version == FileType::VERSION && envelope.flags == 0 => {
+                Ok(bytemuck::cast(envelope.fields))
+            }
+            _ => refuse(format!(
+                "written by a newer Bloomline (type {}, version {}, flags {:#x}); upgrade to read it",
+                envelope.file_type, envelope.version, envelope.flags
+            )),
+        }
+    }
+}
+
+pub(crate) fn write_envelope(
+    file_type: FileType,
+    fields: impl Pod,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut envelope = Envelope {
+        magic: MAGIC,
+        file_type: file_type as u16,
+        version: FileType::VERSION,
+        flags: 0,
+        fields: bytemuck::cast(fields),
+        checksum: 0,
+    };
+    envelope.checksum = envelope.expected_checksum();
+    out.write_all(bytemuck::bytes_of(&envelope))
+}
+
+/// How keys are hashed, as both types of file store it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct HashingFields {
+    seed: [u8; 16],
+    hash: u8,
+    normalization: u8,
+    kinds: u8,
+    unused: [u8; 5],
+}
+
+impl HashingFields {
+    pub(crate) fn new(spec: &Spec, kinds: Kinds) -> Self {
+        Self {
+            seed: spec.seed.to_le_bytes(),
+            hash: spec.hash as u8,
+            normalization: spec.normalization.to_bits(),
+            kinds: kinds.0,
+            unused: [0; 5],
+        }
+    }
+
+    pub(crate) fn decode(
+        &self,
+        stored: &Stored<'_>,
+        blocks: u64,
+        blocks_per_key: u32,
+    ) -> Result<(Spec, Kinds)> {
+        let hash = HashAlgorithm::ALL.get(usize::from(self.hash));
+        match (hash, Normalization::from_bits(self.normalization), self.kinds >> Kind::ALL.len()) {
+            (Some(&hash), Some(normalization), 0) => Ok((
+                Spec {
+                    blocks,
+                    blocks_per_key,
+                    hash,
+                    seed: u128::from_le_bytes(self.seed),
+                    normalization,
+                },
+                Kinds(self.kinds),
+            )),
+            _ => Err(Error::damaged(
+                stored.origin,
+                "it uses a hash or a kind of key from a newer Bloomline; upgrade to read it",
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct FilterFields {
+    hashing: HashingFields,
+    blocks: u64,
+    blocks_per_key: u64,
+    capacity: u64,
+    rate: f64,
+    /// Of the pieces' checksums, which ties the body to this header.
+    body_checksum: u64,
+    unused: [u64; 5],
+}
+
+/// The index is the seed, so that pieces cannot trade places.
+fn piece_checksum(index: usize, piece: &[Block]) -> u64 {
+    xxh3_64_with_seed(bytemuck::cast_slice(piece), index as u64)
+}
+
+fn piece_count(spec: &Spec) -> u64 {
+    spec.blocks.div_ceil(PIECE_BLOCKS as u64)
+}
+
+pub(crate) fn image_bytes(spec: &Spec) -> u64 {
+    HEADER_BYTES as u64 + spec.bytes() + 8 * piece_count(spec)
+}
+
+/// A stored filter whose header and checksums have been read, and whose blocks are all there.
+pub(crate) struct Image<'a> {
+    pub(crate) header: Header,
+    stored: Stored<'a>,
+    body: u64,
+    checksums: Vec<u64>,
+}
+
+impl<'a> Image<'a> {
+    /// The header at `offset`, and the checksum that it gives for the body.
+    pub(crate) fn read_header(stored: Stored<'a>, offset: u64) -> Result<(Header, u64)> {
+        let fields: FilterFields = stored.read_envelope(offset, FileType::Filter)?;
+        let (spec, kinds) = fields.hashing.decode(
+            &stored,
+            fields.blocks,
+            fields.blocks_per_key.try_into().unwrap_or(0),
+        )?;
+        let header = Header { spec, capacity: fields.capacity, rate: fields.rate, kinds };
+        header.check_in_range().map_err(|error| stored.damaged(error))?;
+        Ok((header, fields.body_checksum))
+    }
+
+    pub(crate) fn at(stored: Stored<'a>, offset: u64) -> Result<Self> {
+        let (header, body_checksum) = Self::read_header(stored, offset)?;
+        let body = offset + HEADER_BYTES as u64;
+        let checksums: Vec<u64> =
+            stored.read_vec(body + header.spec.bytes(), piece_count(&header.spec))?;
+        if xxh3_64(bytemuck::cast_slice(&checksums)) != body_checksum {
+            return Err(stored.damaged("its list of checksums fails its own"));
+        }
+        Ok(Self { header, stored, body, checksums })
+    }
+
+    /// The image that is all of `stored`.
+    pub(crate) fn whole(stored: Stored<'a>) -> Result<Self> {
+        let image = Self::at(stored, 0)?;
+        stored.check_ends_at(image_bytes(&image.header.spec))?;
+        Ok(image)
+    }
+
+    pub(crate) fn verify_piece(&self, index: usize, piece: &[Block]) -> Result<()> {
+        if piece_checksum(index, piece) == self.checksums[index] {
+            return Ok(());
+        }
+        Err(self.stored.damaged(format_args!(
+            "the blocks from byte {} fail their checksum",
+            self.piece_offset(index)
+        )))
+    }
+
+    pub(crate) fn read_piece(&self, index: usize, piece: &mut [Block]) -> Result<()> {
+        self.stored.read(self.piece_offset(index), piece)?;
+        self.verify_piece(index, piece)
+    }
+
+    pub(crate) fn load(&self) -> Result<BloomFilter> {
+        let mut blocks = Blocks::zeroed(self.header.spec.blocks)?;
+        map_pieces(blocks.chunks_mut(PIECE_BLOCKS).enumerate(), |(index, piece)| {
+            self.read_piece(index, piece)
+        })
+        .into_iter()
+        .collect::<Result<()>>()?;
+        BloomFilter::from_parts(self.header, blocks)
+    }
+
+    fn piece_offset(&self, index: usize) -> u64 {
+        self.body + index as u64 * (PIECE_BLOCKS * BLOCK_BYTES) as u64
+    }
+}
+
+impl BloomFilter {
+    /// Writes the bytes of a filter file to `out`.
+    pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
+        let Header { spec, capacity, rate, kinds } = self.header;
+        let checksums =
+            map_pieces(self.blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
+                piece_checksum(index, piece)
+            });
+        let checksums: &[u8] = bytemuck::cast_slice(&checksums);
+        let fields = FilterFields {
+            hashing: HashingFields::new(&spec, kinds),
+            blocks: spec.blocks,
+            blocks_per_key: spec.blocks_per_key.into(),
+            capacity,
+            rate,
+            body_checksum: xxh3_64(checksums),
+            unused: [0; 5],
+        };
+        write_envelope(FileType::Filter, fields, &mut out)?;
+        out.write_all(bytemuck::cast_slice(&self.blocks))?;
+        out.write_all(checksums)
+    }
+
+    /// The bytes of a filter file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(image_bytes(&self.header.spec) as usize);
+        self.write_to(&mut bytes).expect("a Vec takes every write");
+        bytes
+    }
+
+    /// Verifies and copies the bytes of a filter file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Image::whole(Stored { bytes: &bytes, length: bytes.len() as u64, origin: "filter bytes" })?
+            .load()
+    }
+}
+
+/// As the bytes of a filter file.
+#[cfg(feature = "serde")]
+impl serde::Serialize for BloomFilter {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.to_bytes())
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for BloomFilter {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes: std::borrow::Cow<'de, [u8]> = serde_bytes::deserialize(deserializer)?;
+        Self::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,225 @@
+//! Canonical keys to 128-bit digests, under a stored algorithm and seed.
+
+use std::fmt;
+use std::str::FromStr;
+
+use siphasher::sip128::SipHasher24;
+use xxhash_rust::const_xxh3::const_custom_default_secret;
+use xxhash_rust::xxh3::{xxh3_128_with_secret, xxh3_128_with_seed};
+
+use crate::error::{Error, Result};
+use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Normalization, Value};
+
+/// A hash that a filter can be stored with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HashAlgorithm {
+    /// xxh3-128: the fastest, for keys that nobody picks to collide.
+    #[default]
+    Xxh3 = 0,
+    /// MurmurHash3 x64-128.
+    Murmur3 = 1,
+    /// SipHash-2-4 with 128-bit output, for keys that an adversary chooses. Its key is the seed,
+    /// which is stored in the file in the clear: whoever reads the file can forge matches.
+    SipHash = 2,
+}
+
+impl HashAlgorithm {
+    /// Every algorithm.
+    pub const ALL: &[Self] = &[Self::Xxh3, Self::Murmur3, Self::SipHash];
+
+    /// The name that [`FromStr`] and `--hash` take.
+    pub fn name(self) -> &'static str {
+        ["xxh3", "murmur3", "siphash"][self as usize]
+    }
+}
+
+impl fmt::Display for HashAlgorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for HashAlgorithm {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = Self::ALL.iter().find(|hash| hash.name().eq_ignore_ascii_case(name));
+        known.copied().ok_or_else(|| {
+            Error::InvalidParameter(format!("no hash {name:?}; choose xxh3, murmur3 or siphash"))
+        })
+    }
+}
+
+/// XORed into the seed for each [`Kind`]: zero, then the fractions of the square roots of 2 and 3.
+/// Text keeps the seed itself, so that the default is plain xxh3-128.
+const KIND_SALTS: [u128; 3] = [0, 0x6A09_E667_F3BC_C908, 0xBB67_AE85_84CA_A73B];
+
+/// Longer inputs make xxh3 derive a secret from its seed, which we do once instead.
+const XXH3_SHORT_BYTES: usize = 240;
+
+/// Turns keys into [`Digest`]s, as one filter does.
+///
+/// ```
+/// let mut filter = bloomline::BloomFilter::new(100, 1e-6)?;
+/// let digest = filter.hasher().digest("alice");
+/// filter.insert(digest);
+/// assert!(filter.contains("alice"));
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct KeyHasher {
+    algorithm: HashAlgorithm,
+    normalization: Normalization,
+    /// Whether text takes the path that is inlined into callers.
+    plain_xxh3: bool,
+    seeds: [KindSeed; 3],
+}
+
+#[derive(Clone)]
+struct KindSeed {
+    full: u128,
+    folded: u64,
+    xxh3_secret: [u8; 192],
+}
+
+impl KeyHasher {
+    pub(crate) fn new(algorithm: HashAlgorithm, seed: u128, normalization: Normalization) -> Self {
+        let seeds = KIND_SALTS.map(|salt| {
+            let full = seed ^ salt;
+            let folded = full as u64 ^ (full >> 64) as u64;
+            KindSeed { full, folded, xxh3_secret: const_custom_default_secret(folded) }
+        });
+        let plain_xxh3 = algorithm == HashAlgorithm::Xxh3 && normalization.is_none();
+        Self { algorithm, normalization, plain_xxh3, seeds }
+    }
+
+    /// The digest of `key`.
+    #[inline(always)]
+    pub fn digest(&self, key: impl Key) -> Digest {
+        let canonical = key.canonical();
+        let bits = match canonical {
+            Canonical::Bytes(bytes) if self.plain_xxh3 => self.xxh3(Kind::Text, bytes),
+            Canonical::Bytes(bytes) => self.normalized(bytes),
+            Canonical::Unsigned(value) => self.word(value),
+            Canonical::Signed(value) => signed(self.word(value as u64), value < 0),
+            Canonical::Wide { negative, magnitude } => self.wide(negative, magnitude),
+            Canonical::Decimal(decimal) => self.decimal(decimal),
+            Canonical::Structured(value) => self.structured(value),
+            Canonical::Hashed(digest) => digest.bits(),
+        };
+        Digest::new(canonical.kind(), bits)
+    }
+
+    /// The xxh3 seed of integers, if they are hashed with xxh3 and so can be hashed across lanes.
+    #[inline(always)]
+    pub(crate) fn integer_xxh3_seed(&self) -> Option<u64> {
+        (self.algorithm == HashAlgorithm::Xxh3).then_some(self.seeds[Kind::Integer as usize].folded)
+    }
+
+    #[inline(always)]
+    fn xxh3(&self, kind: Kind, bytes: &[u8]) -> u128 {
+        let seed = &self.seeds[kind as usize];
+        if bytes.len() <= XXH3_SHORT_BYTES {
+            xxh3_128_with_seed(bytes, seed.folded)
+        } else {
+            seed.xxh3_long(bytes)
+        }
+    }
+
+    #[inline(never)]
+    fn hash(&self, kind: Kind, bytes: &[u8]) -> u128 {
+        let seed = &self.seeds[kind as usize];
+        match self.algorithm {
+            HashAlgorithm::Xxh3 => self.xxh3(kind, bytes),
+            HashAlgorithm::Murmur3 => {
+                // A seed equal to a short key's length makes one half a multiple of the other.
+                const ABOVE_ANY_SHORT_LENGTH: u32 = 1 << 31;
+                let folded = seed.folded as u32 ^ (seed.folded >> 32) as u32;
+                murmur3::murmur3_x64_128_of_slice(bytes, folded | ABOVE_ANY_SHORT_LENGTH)
+            }
+            HashAlgorithm::SipHash => {
+                let hash = SipHasher24::new_with_keys(seed.full as u64, (seed.full >> 64) as u64)
+                    .hash(bytes);
+                u128::from(hash.h2) << 64 | u128::from(hash.h1)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn word(&self, value: u64) -> u128 {
+        match self.integer_xxh3_seed() {
+            Some(seed) => xxh3_128_with_seed(&value.to_le_bytes(), seed),
+            None => self.hash(Kind::Integer, &value.to_le_bytes()),
+        }
+    }
+
+    fn wide(&self, negative: bool, magnitude: u128) -> u128 {
+        let bits = match u64::try_from(magnitude) {
+            Ok(word) if !negative => self.word(word),
+            Ok(word) if word <= i64::MIN.unsigned_abs() => self.word(word.wrapping_neg()),
+            _ => self.hash(Kind::Integer, &magnitude.to_le_bytes()),
+        };
+        signed(bits, negative && magnitude != 0)
+    }
+
+    fn decimal(&self, decimal: Decimal<'_>) -> u128 {
+        match decimal.narrowest() {
+            Canonical::Decimal(_) => {
+                signed(self.hash(Kind::Integer, decimal.digits), decimal.negative)
+            }
+            narrower => self.digest(narrower).bits(),
+        }
+    }
+
+    fn normalized(&self, text: &[u8]) -> u128 {
+        if self.normalization.only_trims(text) {
+            return self.hash(Kind::Text, self.normalization.trimmed(text));
+        }
+        Encoder::scoped(
+            self.normalization,
+            |encoder| encoder.untagged(text),
+            |bytes| self.hash(Kind::Text, bytes),
+        )
+    }
+
+    fn structured(&self, value: &dyn Value) -> u128 {
+        Encoder::scoped(
+            self.normalization,
+            |encoder| value.encode(encoder),
+            |bytes| self.hash(Kind::Structured, bytes),
+        )
+    }
+}
+
+impl KindSeed {
+    #[inline(never)]
+    fn xxh3_long(&self, bytes: &[u8]) -> u128 {
+        xxh3_128_with_secret(bytes, &self.xxh3_secret)
+    }
+}
+
+/// A negative integer swaps the halves of its digest. A second seed would not keep -1 from every
+/// unsigned value, because xxh3 only XORs its seed into an 8-byte input.
+#[inline(always)]
+fn signed(bits: u128, negative: bool) -> u128 {
+    if negative { bits.rotate_left(64) } else { bits }
+}
+
+/// Leaves out the seed, which may be a secret.
+impl fmt::Debug for KeyHasher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyHasher")
+            .field("algorithm", &self.algorithm)
+            .field("normalization", &self.normalization)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn random_seed() -> Result<u128> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| {
+        Error::io("the random source")(std::io::Error::other(error.to_string()))
+    })?;
+    Ok(u128::from_le_bytes(bytes))
+}

@@ -1,0 +1,160 @@
+//! What a key is: the canonical form that is hashed, whatever type held it.
+
+mod batch;
+mod decimal;
+mod encoder;
+mod kind;
+mod normalize;
+#[cfg(feature = "serde")]
+mod serialized;
+mod value;
+
+use std::borrow::Cow;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) use batch::window;
+pub use batch::{Keys, keys_from_fn};
+pub use decimal::Decimal;
+pub use encoder::Encoder;
+pub use kind::{Kind, Kinds};
+pub use normalize::Normalization;
+#[cfg(feature = "serde")]
+pub use serialized::Serialized;
+pub(crate) use value::unix_nanoseconds;
+pub use value::{Absent, Structured, Value};
+
+/// Anything that a filter can hold.
+///
+/// Text, bytes, integers, floats, booleans, tuples and [`Digest`]s are keys already. A type of
+/// your own names the form that stands for it, and takes the same fast paths:
+///
+/// ```
+/// use bloomline::{BloomFilter, Canonical, Key};
+///
+/// struct UserId(u32);
+///
+/// impl Key for UserId {
+///     fn canonical(&self) -> Canonical<'_> {
+///         self.0.canonical()
+///     }
+/// }
+///
+/// let mut filter = BloomFilter::new(100, 1e-6)?;
+/// filter.insert(UserId(7));
+/// assert!(filter.contains(7));
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+pub trait Key {
+    /// The form that is hashed. Equal keys must give equal forms.
+    fn canonical(&self) -> Canonical<'_>;
+}
+
+/// The form of a [`Key`] that is hashed. Integer variants of equal value are one key.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Canonical<'a> {
+    /// Bytes, or text as its UTF-8.
+    Bytes(&'a [u8]),
+    /// An unsigned integer.
+    Unsigned(u64),
+    /// A signed integer.
+    Signed(i64),
+    /// An integer of up to 128 bits and a sign.
+    Wide {
+        /// Whether it is below zero.
+        negative: bool,
+        /// Its absolute value.
+        magnitude: u128,
+    },
+    /// An integer of any size.
+    Decimal(Decimal<'a>),
+    /// Any other value.
+    Structured(&'a dyn Value),
+    /// A key that has been hashed already.
+    Hashed(Digest),
+}
+
+impl Canonical<'_> {
+    /// The kind of key that this is.
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Bytes(_) => Kind::Text,
+            Self::Unsigned(_) | Self::Signed(_) | Self::Wide { .. } | Self::Decimal(_) => {
+                Kind::Integer
+            }
+            Self::Structured(_) => Kind::Structured,
+            Self::Hashed(digest) => digest.kind,
+        }
+    }
+}
+
+/// A hashed key. It stands for that key in any filter with the same hash, seed and normalisation.
+///
+/// Get one from [`KeyHasher::digest`](crate::KeyHasher::digest), and pass it wherever a key goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Digest {
+    pub(crate) low: u64,
+    pub(crate) high: u64,
+    kind: Kind,
+}
+
+impl Digest {
+    /// A digest from its bits. The rate holds only if all 128 of them are evenly mixed.
+    #[inline(always)]
+    pub fn new(kind: Kind, bits: u128) -> Self {
+        Self { low: bits as u64, high: (bits >> 64) as u64, kind }
+    }
+
+    /// The 128 bits of the hash.
+    #[inline(always)]
+    pub fn bits(self) -> u128 {
+        u128::from(self.high) << 64 | u128::from(self.low)
+    }
+}
+
+macro_rules! keys {
+    ($($($type:ty),+ => |$key:ident| $canonical:expr;)+) => {$($(
+        impl Key for $type {
+            #[inline(always)]
+            fn canonical(&self) -> Canonical<'_> {
+                let $key = self;
+                $canonical
+            }
+        }
+    )+)+};
+}
+
+keys! {
+    str, String => |key| Canonical::Bytes(key.as_bytes());
+    [u8], Vec<u8> => |key| Canonical::Bytes(key);
+    u8, u16, u32, u64, usize => |key| Canonical::Unsigned(*key as u64);
+    i8, i16, i32, i64, isize => |key| Canonical::Signed(*key as i64);
+    u128 => |key| Canonical::Wide { negative: false, magnitude: *key };
+    i128 => |key| Canonical::Wide { negative: *key < 0, magnitude: key.unsigned_abs() };
+    Decimal<'_> => |key| key.narrowest();
+    bool, f32, f64, std::time::SystemTime => |key| Canonical::Structured(key);
+    Digest => |key| Canonical::Hashed(*key);
+    Canonical<'_> => |key| *key;
+}
+
+impl<const N: usize> Key for [u8; N] {
+    #[inline(always)]
+    fn canonical(&self) -> Canonical<'_> {
+        Canonical::Bytes(self)
+    }
+}
+
+macro_rules! keys_behind_pointers {
+    ($($pointer:ty $(: $bound:path)?),+) => {$(
+        impl<K: Key + ?Sized $(+ $bound)?> Key for $pointer {
+            #[inline(always)]
+            fn canonical(&self) -> Canonical<'_> {
+                (**self).canonical()
+            }
+        }
+    )+};
+}
+
+keys_behind_pointers!(&K, Box<K>, Rc<K>, Arc<K>, Cow<'_, K>: ToOwned);

@@ -1,0 +1,80 @@
+//! The AVX2 back end: a vector is two registers.
+
+use std::arch::x86_64::*;
+
+use super::{Kernel, Lanes};
+use crate::block::SLICE_SHIFTS;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+type Pair = [__m256i; 2];
+
+impl Avx2 {
+    pub(super) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt"))
+        .then_some(Self(()))
+    }
+
+    #[inline(always)]
+    pub(super) fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+        fn enabled<K: Kernel>(lanes: Avx2, kernel: K) -> K::Output {
+            kernel.run(lanes)
+        }
+        // SAFETY: `self` exists only if `detect` found these features.
+        unsafe { enabled(self, kernel) }
+    }
+}
+
+macro_rules! on_both_halves {
+    ($($method:ident($b:ident: $type:ty) => $intrinsic:ident($first:expr, $second:expr);)+) => {$(
+        #[inline(always)]
+        fn $method(self, a: Pair, $b: $type) -> Pair {
+            // SAFETY: `self` proves AVX2.
+            unsafe { [$intrinsic(a[0], $first), $intrinsic(a[1], $second)] }
+        }
+    )+};
+}
+
+impl Lanes for Avx2 {
+    type Vector = Pair;
+
+    on_both_halves! {
+        add(b: Pair) => _mm256_add_epi64(b[0], b[1]);
+        and(b: Pair) => _mm256_and_si256(b[0], b[1]);
+        or(b: Pair) => _mm256_or_si256(b[0], b[1]);
+        xor(b: Pair) => _mm256_xor_si256(b[0], b[1]);
+        mul_halves(b: Pair) => _mm256_mul_epu32(b[0], b[1]);
+        shl(bits: u32) => _mm256_sll_epi64(_mm_cvtsi32_si128(bits as i32), _mm_cvtsi32_si128(bits as i32));
+        shr(bits: u32) => _mm256_srl_epi64(_mm_cvtsi32_si128(bits as i32), _mm_cvtsi32_si128(bits as i32));
+    }
+
+    #[inline(always)]
+    fn mask(self, pattern: u64) -> Pair {
+        let shifts = self.load(SLICE_SHIFTS);
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let (pattern, one) = (_mm256_set1_epi64x(pattern as i64), _mm256_set1_epi64x(1));
+            let shifted =
+                [_mm256_srlv_epi64(pattern, shifts[0]), _mm256_srlv_epi64(pattern, shifts[1])];
+            let slices = self.and(shifted, self.splat(63));
+            [_mm256_sllv_epi64(one, slices[0]), _mm256_sllv_epi64(one, slices[1])]
+        }
+    }
+
+    #[inline(always)]
+    fn covers(self, block: Pair, mask: Pair) -> bool {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let missing = _mm256_or_si256(
+                _mm256_andnot_si256(block[0], mask[0]),
+                _mm256_andnot_si256(block[1], mask[1]),
+            );
+            _mm256_testz_si256(missing, missing) != 0
+        }
+    }
+}

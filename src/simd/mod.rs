@@ -1,0 +1,211 @@
+//! Eight 64-bit lanes behind one trait, and the only place that chooses an instruction set.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+mod xxh3;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+pub(crate) use xxh3::xxh3_128_of_words;
+
+use crate::block::WORDS;
+use crate::error::{Error, Result};
+
+/// A back end. Holding a value of one proves that the CPU supports it.
+///
+/// A vector is either one block or one value from each of eight keys. Everything between
+/// [`Kernel::run`] and these methods must be `#[inline(always)]`, closures too: a function that
+/// is left out of line is compiled without the instruction set.
+pub(crate) trait Lanes: Copy {
+    type Vector: Copy + bytemuck::Pod;
+
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn shl(self, a: Self::Vector, bits: u32) -> Self::Vector;
+    fn shr(self, a: Self::Vector, bits: u32) -> Self::Vector;
+
+    /// The products of the low 32 bits of each lane.
+    fn mul_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// The bit that `pattern` picks in each word of a block.
+    fn mask(self, pattern: u64) -> Self::Vector;
+
+    /// Whether `block` has every bit of `mask`, which has one bit in each word.
+    fn covers(self, block: Self::Vector, mask: Self::Vector) -> bool;
+
+    #[inline(always)]
+    fn load(self, words: [u64; WORDS]) -> Self::Vector {
+        bytemuck::cast(words)
+    }
+
+    #[inline(always)]
+    fn store(self, vector: Self::Vector) -> [u64; WORDS] {
+        bytemuck::cast(vector)
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u64) -> Self::Vector {
+        self.load([word; WORDS])
+    }
+
+    /// The low 64 bits of each product.
+    #[inline(always)]
+    fn mul_low(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        let cross =
+            self.add(self.mul_halves(self.shr(a, 32), b), self.mul_halves(a, self.shr(b, 32)));
+        self.add(self.mul_halves(a, b), self.shl(cross, 32))
+    }
+
+    /// The low and high 64 bits of each product, by long multiplication in 32-bit digits.
+    #[inline(always)]
+    fn mul_wide(self, a: Self::Vector, b: Self::Vector) -> (Self::Vector, Self::Vector) {
+        let low_half = self.splat(u32::MAX.into());
+        let (a_high, b_high) = (self.shr(a, 32), self.shr(b, 32));
+        let bottom = self.mul_halves(a, b);
+        let left = self.add(self.mul_halves(a_high, b), self.shr(bottom, 32));
+        let middle = self.add(self.mul_halves(a, b_high), self.and(left, low_half));
+        let carries = self.add(self.shr(left, 32), self.shr(middle, 32));
+        let low = self.or(self.shl(middle, 32), self.and(bottom, low_half));
+        (low, self.add(self.mul_halves(a_high, b_high), carries))
+    }
+}
+
+/// Work that is compiled once for each back end.
+pub(crate) trait Kernel {
+    type Output;
+
+    fn run(self, lanes: impl Lanes) -> Self::Output;
+}
+
+/// An instruction set for the probe loops. Every level sets the same bits.
+///
+/// Filters use the best level that the CPU has, unless the environment variable `BLOOMLINE_SIMD`
+/// names another or [`set_simd_level`](crate::BloomFilter::set_simd_level) is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SimdLevel {
+    /// Whatever the compile target guarantees: SSE2 on x86-64, NEON on AArch64.
+    Portable,
+    /// AVX2 with BMI2.
+    Avx2,
+    /// AVX-512 F, DQ, VL and BW.
+    Avx512,
+}
+
+impl SimdLevel {
+    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+
+    /// The levels that this CPU can run, slowest first.
+    pub fn supported() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|&level| Backend::new(level).is_ok())
+    }
+
+    /// The name that [`FromStr`] and `BLOOMLINE_SIMD` take.
+    pub fn name(self) -> &'static str {
+        ["portable", "avx2", "avx512"][self as usize]
+    }
+}
+
+impl fmt::Display for SimdLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for SimdLevel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = Self::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| {
+            Error::InvalidParameter(format!(
+                "no SIMD level {name:?}; choose portable, avx2 or avx512"
+            ))
+        })
+    }
+}
+
+/// A back end that this CPU supports.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Backend {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+}
+
+impl Backend {
+    pub(crate) fn new(level: SimdLevel) -> Result<Self> {
+        let backend = match level {
+            SimdLevel::Portable => Some(Self::Portable),
+            #[cfg(target_arch = "x86_64")]
+            SimdLevel::Avx2 => avx2::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            SimdLevel::Avx512 => avx512::Avx512::detect().map(Self::Avx512),
+            #[cfg(not(target_arch = "x86_64"))]
+            _ => None,
+        };
+        backend.ok_or_else(|| Error::InvalidParameter(format!("this CPU does not support {level}")))
+    }
+
+    /// The level that `BLOOMLINE_SIMD` names, or else the best one.
+    pub(crate) fn preferred() -> Result<Self> {
+        static PREFERRED: LazyLock<Result<Backend>> =
+            LazyLock::new(|| match std::env::var("BLOOMLINE_SIMD") {
+                Ok(name) if !name.is_empty() => Backend::new(name.parse()?),
+                _ => Backend::new(SimdLevel::supported().last().unwrap_or(SimdLevel::Portable)),
+            });
+        PREFERRED
+            .as_ref()
+            .copied()
+            .map_err(|error| Error::InvalidParameter(format!("BLOOMLINE_SIMD: {error}")))
+    }
+
+    pub(crate) fn level(self) -> SimdLevel {
+        match self {
+            Self::Portable => SimdLevel::Portable,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => SimdLevel::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => SimdLevel::Avx512,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        match self {
+            Self::Portable => portable::Portable.run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(lanes) => lanes.run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(lanes) => lanes.run(kernel),
+        }
+    }
+}
+
+/// Starts loading the cache line at `address` into L2, which has room for more misses than L1.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint; it never faults, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}

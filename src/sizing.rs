@@ -1,0 +1,194 @@
+//! The rate model of the c-block layout, and the smallest table that keeps a promise under it.
+
+use crate::block::{BLOCK_BYTES, WORDS};
+use crate::error::{Error, Result};
+
+/// The lowest false-positive rate that can be asked for.
+pub const MIN_RATE: f64 = 1e-15;
+
+/// One pebibyte of blocks. Indices this small survive the trip through `f64`.
+pub(crate) const MAX_BLOCKS: u64 = 1 << 44;
+
+/// A block of the best size passes one probe in 256, so this many cover rates far below the
+/// smallest share of [`MIN_RATE`] that a growing filter gives to a stage.
+pub(crate) const MAX_BLOCKS_PER_KEY: u32 = 16;
+
+/// A filter's own rate scatters around the model's mean; we size for this many deviations above.
+const DEVIATIONS: f64 = 3.0;
+
+/// One cache miss fewer per key is worth this much more memory.
+const FEWER_BLOCKS_PREMIUM: f64 = 1.03;
+
+/// With this many entries per block, a probe passes with probability 1 to within rounding.
+const SATURATED_LOAD: f64 = 4096.0;
+
+/// The size of a filter, worked out without allocating it.
+///
+/// ```
+/// let plan = bloomline::Plan::for_rate(1_000_000_000, 1e-6)?;
+/// assert_eq!(plan.blocks_per_key, 3);
+/// assert!(plan.bits_per_key() < 30.5);
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The number of distinct keys that it is sized for.
+    pub capacity: u64,
+    /// The false-positive rate that it keeps up to its capacity.
+    pub rate: f64,
+    /// The number of 64-byte blocks.
+    pub blocks: u64,
+    /// The number of blocks that each key touches.
+    pub blocks_per_key: u32,
+}
+
+impl Plan {
+    /// The smallest filter that keeps `rate` with `capacity` distinct keys.
+    pub fn for_rate(capacity: u64, rate: f64) -> Result<Self> {
+        check_rate(rate)?;
+        Self::for_any_rate(capacity, rate)
+    }
+
+    /// The filter of at most `bytes` with the lowest rate for `capacity` distinct keys.
+    pub fn for_memory(capacity: u64, bytes: u64) -> Result<Self> {
+        let blocks = (bytes / BLOCK_BYTES as u64).min(MAX_BLOCKS);
+        let best = (1..=MAX_BLOCKS_PER_KEY)
+            .map(|blocks_per_key| Self {
+                capacity,
+                rate: promised_rate(capacity, blocks, blocks_per_key),
+                blocks,
+                blocks_per_key,
+            })
+            .min_by(|a, b| a.rate.total_cmp(&b.rate))
+            .filter(|plan| plan.rate < 1.0)
+            .ok_or_else(|| {
+                Error::InvalidParameter(format!(
+                    "{bytes} bytes cannot tell {capacity} keys from any others; allow more memory"
+                ))
+            })?;
+        if best.rate >= MIN_RATE {
+            return Ok(best);
+        }
+        let smallest = Self::for_rate(capacity, MIN_RATE)?;
+        Ok(if smallest.blocks <= blocks { smallest } else { Self { rate: MIN_RATE, ..best } })
+    }
+
+    /// The smallest filter that keeps `rate` when each key touches exactly `blocks_per_key` blocks.
+    pub fn for_blocks_per_key(capacity: u64, rate: f64, blocks_per_key: u32) -> Result<Self> {
+        check_rate(rate)?;
+        if !(1..=MAX_BLOCKS_PER_KEY).contains(&blocks_per_key) {
+            return Err(Error::InvalidParameter(format!(
+                "blocks per key must be from 1 to {MAX_BLOCKS_PER_KEY}, not {blocks_per_key}"
+            )));
+        }
+        Self::smallest(capacity, rate, blocks_per_key).ok_or_else(|| too_large(capacity, rate))
+    }
+
+    /// Like [`for_rate`](Self::for_rate), also for the tiny shares of a rate that stages get.
+    pub(crate) fn for_any_rate(capacity: u64, rate: f64) -> Result<Self> {
+        // A classic filter is smallest with log2(1/rate) bits set per key, and ours is close by.
+        let ideal = (-rate.log2() / WORDS as f64).round() as u32;
+        let candidates = ideal.saturating_sub(1).clamp(1, MAX_BLOCKS_PER_KEY)
+            ..=(ideal + 1).min(MAX_BLOCKS_PER_KEY);
+        let plans: Vec<Self> = candidates
+            .filter_map(|blocks_per_key| Self::smallest(capacity, rate, blocks_per_key))
+            .collect();
+        let fewest = plans.iter().map(|plan| plan.blocks).min().unwrap_or(0);
+        let close_enough = |plan: &Self| plan.blocks as f64 <= fewest as f64 * FEWER_BLOCKS_PREMIUM;
+        plans.into_iter().find(close_enough).ok_or_else(|| too_large(capacity, rate))
+    }
+
+    fn smallest(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
+        let keeps_rate = |blocks| promised_rate(capacity, blocks, blocks_per_key) <= rate;
+        // No filter needs fewer than log2(1/rate) bits per key.
+        let mut too_few = ((capacity as f64 * -rate.log2() / 512.0) as u64).min(MAX_BLOCKS);
+        let mut enough = (too_few * 2).clamp(1, MAX_BLOCKS);
+        while !keeps_rate(enough) {
+            if enough == MAX_BLOCKS {
+                return None;
+            }
+            (too_few, enough) = (enough, (enough * 2).min(MAX_BLOCKS));
+        }
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            if keeps_rate(middle) { enough = middle } else { too_few = middle }
+        }
+        Some(Self { capacity, rate, blocks: enough, blocks_per_key })
+    }
+
+    /// The size of the table in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.blocks * BLOCK_BYTES as u64
+    }
+
+    /// The size of the table in bits, per key of its capacity.
+    pub fn bits_per_key(&self) -> f64 {
+        self.bytes() as f64 * 8.0 / self.capacity.max(1) as f64
+    }
+
+    /// The mean rate of such filters when they hold `keys` distinct keys.
+    pub fn expected_rate(&self, keys: u64) -> f64 {
+        let (mean, _) =
+            block_pass_moments(keys as f64 * f64::from(self.blocks_per_key) / self.blocks as f64);
+        power(mean, self.blocks_per_key)
+    }
+}
+
+pub(crate) fn check_rate(rate: f64) -> Result<()> {
+    if (MIN_RATE..1.0).contains(&rate) {
+        return Ok(());
+    }
+    Err(Error::InvalidParameter(format!(
+        "the false-positive rate must be at least {MIN_RATE:e} and below 1, not {rate:?}"
+    )))
+}
+
+fn too_large(capacity: u64, rate: f64) -> Error {
+    Error::InvalidParameter(format!(
+        "{capacity} keys at a rate of {rate:e} need more than the limit of 1 PiB; lower the count"
+    ))
+}
+
+/// The rate of an unlucky filter: the mean chance that a block passes, plus [`DEVIATIONS`]
+/// standard errors of that mean over the table, for each of a key's blocks.
+fn promised_rate(capacity: u64, blocks: u64, blocks_per_key: u32) -> f64 {
+    let load = capacity.max(1) as f64 * f64::from(blocks_per_key) / blocks as f64;
+    let (mean, mean_square) = block_pass_moments(load);
+    let standard_error = ((mean_square - mean * mean).max(0.0) / (blocks as f64).max(1.0)).sqrt();
+    power((mean + DEVIATIONS * standard_error).min(1.0), blocks_per_key)
+}
+
+/// The first two moments of the chance that a block passes a probe, when the number of entries
+/// in it is Poisson with mean `load`.
+///
+/// After j entries a given bit of a word is clear with chance (63/64)^j, and two given bits with
+/// chance (62/64)^j; the eight words are independent. Only IEEE arithmetic and square roots are
+/// used, never `exp` or `powf`, so that every platform sizes a filter alike and shards merge.
+fn block_pass_moments(load: f64) -> (f64, f64) {
+    if load > SATURATED_LOAD {
+        return (1.0, 1.0);
+    }
+    // Twelve deviations, and more at light loads, where the far tail is most of the sum.
+    let reach = 12.0 * load.sqrt();
+    let (first, last) = ((load - reach).max(0.0) as u32, (load + reach) as u32 + 24);
+    let (mut one_clear, mut two_clear) = (power(63.0 / 64.0, first), power(62.0 / 64.0, first));
+    let (mut weight, mut total, mut mean, mut mean_square) = (1.0, 0.0, 0.0, 0.0);
+    for entries in first..=last {
+        let fill = 1.0 - one_clear;
+        let fill_square = (fill + 63.0 * (1.0 - 2.0 * one_clear + two_clear)) / 64.0;
+        total += weight;
+        mean += weight * power(fill, WORDS as u32);
+        mean_square += weight * power(fill_square, WORDS as u32);
+        weight *= load / f64::from(entries + 1);
+        one_clear *= 63.0 / 64.0;
+        two_clear *= 62.0 / 64.0;
+    }
+    (mean / total, mean_square / total)
+}
+
+/// `powi` may round differently on each platform.
+#[inline]
+fn power(base: f64, exponent: u32) -> f64 {
+    (0..exponent).fold(1.0, |product, _| product * base)
+}

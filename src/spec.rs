@@ -1,0 +1,109 @@
+//! Everything that affects a bit, and what else a filter says about itself.
+
+use std::fmt::{self, Display};
+
+use crate::block::BLOCK_BYTES;
+use crate::error::{Error, Result};
+use crate::hash::{HashAlgorithm, KeyHasher};
+use crate::key::{Kinds, Normalization};
+use crate::sizing::{MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
+
+/// Everything that decides which bits a key sets. Filters combine only if their specs are equal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Spec {
+    /// The number of 64-byte blocks.
+    pub blocks: u64,
+    /// The number of blocks that each key touches.
+    pub blocks_per_key: u32,
+    /// The hash.
+    pub hash: HashAlgorithm,
+    /// The seed, or for SipHash the key.
+    pub seed: u128,
+    /// How text is changed before it is hashed.
+    pub normalization: Normalization,
+}
+
+impl Spec {
+    /// The size of the table in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.blocks.saturating_mul(BLOCK_BYTES as u64)
+    }
+
+    /// Fails with [`Error::Mismatch`], naming each difference, unless the specs are equal.
+    pub fn check_same(&self, other: &Self) -> Result<()> {
+        let differences = [
+            difference("size in blocks", self.blocks, other.blocks),
+            difference("blocks per key", self.blocks_per_key, other.blocks_per_key),
+            difference("hash", self.hash, other.hash),
+            // A SipHash seed is a secret, and messages end up in logs.
+            (self.seed != other.seed).then(|| "seed".to_owned()),
+            difference("normalisation", self.normalization, other.normalization),
+        ];
+        check_no_differences("the filters differ in", differences)
+    }
+
+    pub(crate) fn hasher(&self) -> KeyHasher {
+        KeyHasher::new(self.hash, self.seed, self.normalization)
+    }
+}
+
+/// Leaves out a SipHash seed, which is a secret.
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seed: &dyn fmt::Debug =
+            if self.hash == HashAlgorithm::SipHash { &"secret" } else { &self.seed };
+        f.debug_struct("Spec")
+            .field("blocks", &self.blocks)
+            .field("blocks_per_key", &self.blocks_per_key)
+            .field("hash", &self.hash)
+            .field("seed", seed)
+            .field("normalization", &self.normalization)
+            .finish()
+    }
+}
+
+pub(crate) fn difference<T: PartialEq + Display>(name: &str, ours: T, theirs: T) -> Option<String> {
+    (ours != theirs).then(|| format!("{name} ({ours} and {theirs})"))
+}
+
+pub(crate) fn check_no_differences(
+    lead: &str,
+    differences: impl IntoIterator<Item = Option<String>>,
+) -> Result<()> {
+    let differences: Vec<String> = differences.into_iter().flatten().collect();
+    if differences.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Mismatch(format!("{lead} {}", differences.join(", "))))
+    }
+}
+
+/// A filter without its bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Header {
+    /// Everything that affects a bit.
+    pub spec: Spec,
+    /// The number of distinct keys that it is sized for.
+    pub capacity: u64,
+    /// The false-positive rate that was asked for.
+    pub rate: f64,
+    /// The kinds of key that it holds.
+    pub kinds: Kinds,
+}
+
+impl Header {
+    /// The fields are public and come from files, so nothing else vouches for them.
+    pub(crate) fn check_in_range(&self) -> Result<()> {
+        let in_range = (1..=MAX_BLOCKS).contains(&self.spec.blocks)
+            && (1..=MAX_BLOCKS_PER_KEY).contains(&self.spec.blocks_per_key)
+            && self.rate > 0.0
+            && self.rate < 1.0;
+        if in_range {
+            Ok(())
+        } else {
+            Err(Error::InvalidParameter("the filter's size or rate is out of range".into()))
+        }
+    }
+}
