@@ -15,7 +15,7 @@ use crate::key::{Kind, Kinds, Normalization};
 use crate::memory::Blocks;
 use crate::spec::{Header, Spec};
 
-const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
+pub(crate) const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
 
 pub(crate) const HEADER_BYTES: usize = 128;
 

@@ -7,6 +7,8 @@ mod error;
 mod filter;
 mod format;
 mod hash;
+#[cfg(feature = "ingest")]
+pub mod ingest;
 mod key;
 mod memory;
 mod probe;

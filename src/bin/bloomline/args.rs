@@ -1,0 +1,160 @@
+//! Arguments that several subcommands share.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use bloomline::ingest::{Fields, Rule};
+use bloomline::{Header, Kind, Normalization};
+use clap::builder::TypedValueParser;
+use clap::{Args, ValueEnum};
+
+use crate::failure::{Failure, Outcome, refuse};
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// Worker threads [default: one per core]
+    #[arg(short = 'j', long, global = true, value_name = "THREADS", value_parser = clap::value_parser!(u16).range(1..=1024).try_map(|count| NonZeroUsize::try_from(usize::from(count))))]
+    pub threads: Option<NonZeroUsize>,
+    /// Print counts and timings on stderr at the end, as text or with --stats=json
+    #[arg(long, global = true, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "text")]
+    pub stats: Option<Format>,
+    /// No progress bar and no count of records without a key
+    #[arg(long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Common {
+    /// Without `-j` the pool is left to start when it is first needed, which a small run never does.
+    pub fn limit_threads(&self) -> Outcome<()> {
+        let Some(threads) = self.threads else { return Ok(()) };
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads.get())
+            .build_global()
+            .map_err(|error| Failure::Error(format!("-j {threads}: {error}")))
+    }
+}
+
+#[derive(Args)]
+#[command(
+    next_help_heading = "Keys (the whole line by default; repeat a flag for a key of several fields)"
+)]
+pub struct KeyArgs {
+    /// A member of each JSON Lines record, such as client.ip
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["csv", "field"])]
+    json: Vec<String>,
+    /// A column of a CSV or TSV file, by its name in the header
+    #[arg(long, value_name = "NAME", conflicts_with = "field")]
+    csv: Vec<String>,
+    /// A delimited field, counted from 1
+    #[arg(short, long, value_name = "N", value_delimiter = ',')]
+    field: Vec<usize>,
+    /// What separates the fields of -f [default: tab]
+    #[arg(short, long, value_name = "DELIM", requires = "field", conflicts_with_all = ["csv", "json"], allow_hyphen_values = true)]
+    delimiter: Option<OsString>,
+    /// Records end with NUL, not a line break
+    #[arg(short, long)]
+    zero_terminated: bool,
+    /// Read keys as integers, which match those of Rust and Python
+    #[arg(long)]
+    int: bool,
+    /// Ignore ASCII whitespace around a key
+    #[arg(long)]
+    trim: bool,
+    /// Ignore the case of letters
+    #[arg(short, long)]
+    ignore_case: bool,
+    /// Treat composed and decomposed Unicode spellings as one
+    #[arg(long)]
+    nfc: bool,
+}
+
+impl KeyArgs {
+    pub fn normalization(&self) -> Normalization {
+        Normalization { trim: self.trim, ignore_case: self.ignore_case, nfc: self.nfc }
+    }
+
+    pub fn rule(&self) -> Rule {
+        let fields = if !self.json.is_empty() {
+            Fields::Json(self.json.clone())
+        } else if !self.csv.is_empty() {
+            Fields::Csv(self.csv.clone())
+        } else if !self.field.is_empty() {
+            let delimiter =
+                match self.delimiter.as_ref().map(|delimiter| delimiter.as_encoded_bytes()) {
+                    None | Some(br"\t") => b"\t",
+                    Some(delimiter) => delimiter,
+                };
+            Fields::Delimited { numbers: self.field.clone(), delimiter: delimiter.to_vec() }
+        } else {
+            Fields::Line
+        };
+        let mut rule = Rule::new(fields);
+        rule.integers = self.int;
+        rule.nul_terminated = self.zero_terminated;
+        rule.trim = self.trim;
+        rule
+    }
+
+    /// The rule for keys that go with an existing filter. Keys of another kind, or normalised
+    /// another way, would all miss without a word, so they are refused.
+    pub fn rule_for(&self, name: &std::path::Path, header: &Header) -> Outcome<Rule> {
+        let (name, kinds, stored) = (name.display(), header.kinds, header.spec.normalization);
+        let asked = [
+            ("--trim", self.trim, stored.trim),
+            ("-i", self.ignore_case, stored.ignore_case),
+            ("--nfc", self.nfc, stored.nfc),
+        ];
+        if let Some((flag, ..)) = asked.iter().find(|&&(_, asked, stored)| asked && !stored) {
+            return refuse(format!(
+                "{name} was built without {flag}; build it again with that flag, which it then remembers"
+            ));
+        }
+        if kinds.iter().count() > 1 {
+            return refuse(format!(
+                "{name} holds {kinds} keys, and the command cannot tell which a field is; use it from Rust or Python"
+            ));
+        }
+        let mut rule = self.rule();
+        rule.trim = stored.trim;
+        rule.integers |= kinds.contains(Kind::Integer);
+        if !kinds.is_empty() && (kinds & rule.kinds()).is_empty() {
+            let hint = if kinds.contains(Kind::Structured) {
+                "select the same fields as when it was built"
+            } else {
+                "select one field, without --int"
+            };
+            return refuse(format!(
+                "{name} holds {kinds} keys, but these options give {} keys; {hint}",
+                rule.kinds()
+            ));
+        }
+        Ok(rule)
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    text.parse::<bytesize::ByteSize>()
+        .map(|size| size.0)
+        .map_err(|_| "expected a size such as 500MB or 2GiB".into())
+}
+
+/// `m` and `M` both mean minutes, and a day is 24 hours.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let span = text.to_ascii_lowercase().parse::<jiff::Span>();
+    let duration = span
+        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
+        .and_then(Duration::try_from);
+    duration.map_err(|_| "expected a duration such as 500ms, 30s, 15m, 1h or 7d".into())
+}
+
+pub fn parse_seed(text: &str) -> Result<u128, std::num::ParseIntError> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u128::from_str_radix(hex, 16))
+}

@@ -1,0 +1,216 @@
+//! `build` and `add`: keys into a filter, which is saved only if it keeps its rate.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use bloomline::ingest::{Batch, Event, Summary};
+use bloomline::{
+    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, WriteLock, parse_count,
+};
+use clap::Args;
+
+use crate::args::{Common, KeyArgs, parse_seed};
+use crate::failure::{Failure, Outcome, refuse};
+use crate::input::{Input, is_among_inputs};
+use crate::report::Report;
+
+/// Build a filter from the keys in files or stdin
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  bloomline build -o ids.bloom ids.txt
+  bloomline build -o users.bloom --csv email --trim -i users.csv.gz
+  bloomline build -o part-2.bloom --like part-1.bloom part-2.txt")]
+pub struct Build {
+    /// The filter to write
+    #[arg(short, long, value_name = "FILTER")]
+    output: PathBuf,
+    /// The false-positive rate
+    #[arg(short = 'p', long, default_value = "1e-6", allow_negative_numbers = true)]
+    rate: f64,
+    /// The most distinct keys that it will ever hold, such as 2.5M [default: those in the input]
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = parse_count, allow_negative_numbers = true)]
+    capacity: Option<u64>,
+    /// Take the size, rate, hash, seed and normalisation of this filter, so that the two merge
+    #[arg(long, value_name = "FILTER", conflicts_with_all = ["rate", "capacity", "hash", "seed"])]
+    like: Option<PathBuf>,
+    /// xxh3, murmur3, or siphash for keys that an adversary chooses
+    #[arg(long, value_name = "NAME", default_value = "xxh3")]
+    hash: HashAlgorithm,
+    /// Up to 128 bits, in decimal or 0x hex [default: 0, but random for siphash]
+    #[arg(long, value_name = "N", value_parser = parse_seed)]
+    seed: Option<u128>,
+    #[command(flatten)]
+    load: Load,
+}
+
+/// Add keys to an existing filter
+#[derive(Args)]
+#[command(after_help = "\
+A filter takes keys up to its capacity, so build it with -n to leave room.
+
+Example:
+  bloomline add ids.bloom new-ids.txt")]
+pub struct Add {
+    /// The filter to update
+    filter: PathBuf,
+    #[command(flatten)]
+    load: Load,
+}
+
+#[derive(Args)]
+struct Load {
+    /// Plain, gzip or zstd; none or - is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Skip and count records that cannot be parsed, rather than stop
+    #[arg(long)]
+    skip_malformed: bool,
+    #[command(flatten)]
+    keys: KeyArgs,
+}
+
+impl Build {
+    pub fn run(self, common: &Common) -> Outcome {
+        let started = Instant::now();
+        let load = &self.load;
+        if self.output.is_file()
+            && is_among_inputs(same_file::Handle::from_path(&self.output), &load.files)
+        {
+            return refuse(format!(
+                "{} is also an input; write to another file",
+                self.output.display()
+            ));
+        }
+        let lock = lock_target(&self.output, common)?;
+        let like = self
+            .like
+            .as_deref()
+            .map(|path| Header::read(path).map(|header| (path, header)))
+            .transpose()?;
+        let rule = like.map_or_else(
+            || Ok(load.keys.rule()),
+            |(path, header)| load.keys.rule_for(path, &header),
+        )?;
+        let input = Input::files(&load.files, rule, common)?;
+        let builder = BloomFilter::builder()
+            .rate(self.rate)
+            .hash(self.hash)
+            .normalization(load.keys.normalization());
+        let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
+        let (filter, summary) = match (like, self.capacity) {
+            (Some((_, header)), _) => load.fill(BloomFilter::like(&header)?, input)?,
+            (None, Some(capacity)) => load.fill(builder.build(capacity)?, input)?,
+            (None, None) => {
+                let collector = Collector::new(builder, lock.folder())?;
+                let summary = load.read(input, |batch| collector.insert_batch(batch.keys()))?;
+                (collector.finish()?, summary)
+            }
+        };
+        let report = save_if_sound(&filter, &self.output, keys_in(&summary), "build it")?;
+        report.with_input(&summary).print_stats(common, started);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Add {
+    pub fn run(self, common: &Common) -> Outcome {
+        let started = Instant::now();
+        let _lock = lock_target(&self.filter, common)?;
+        let filter = BloomFilter::load(&self.filter)?;
+        let header = filter.header();
+        let input = Input::files(
+            &self.load.files,
+            self.load.keys.rule_for(&self.filter, &header)?,
+            common,
+        )?;
+        let (filter, summary) = self.load.fill(filter, input)?;
+        let report = save_if_sound(
+            &filter,
+            &self.filter,
+            header.capacity.saturating_add(keys_in(&summary)),
+            "build it from all its keys",
+        )?;
+        report.with_input(&summary).print_stats(common, started);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Load {
+    fn fill(&self, mut filter: BloomFilter, input: Input) -> Outcome<(BloomFilter, Summary)> {
+        let loader = filter.loader();
+        let summary = self.read(input, |batch| {
+            loader.insert_batch(batch.keys());
+            Ok(())
+        })?;
+        drop(loader);
+        Ok((filter, summary))
+    }
+
+    fn read(
+        &self,
+        input: Input,
+        insert: impl Fn(&Batch) -> bloomline::Result<()> + Sync,
+    ) -> Outcome<Summary> {
+        input.run(
+            |batch| insert(batch),
+            |event| {
+                if let Event::Batch(batch, inserted) = event {
+                    inserted?;
+                    if let (Err(error), false) = (batch.check_well_formed(), self.skip_malformed) {
+                        return refuse(format!("{error}; --skip-malformed skips such records"));
+                    }
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+        )
+    }
+}
+
+fn keys_in(summary: &Summary) -> u64 {
+    summary.records - summary.blank - summary.no_key
+}
+
+/// Checks that `target` may be written, before any work is done, and waits for its lock.
+pub fn lock_target(target: &Path, common: &Common) -> Outcome<WriteLock> {
+    FileType::Filter.check_replaceable(target)?;
+    match WriteLock::try_acquire(target) {
+        Err(Error::Locked { origin }) => {
+            if !common.quiet && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+                crate::say(format_args!("waiting for another writer of {origin}"));
+            }
+            Ok(WriteLock::acquire(target)?)
+        }
+        taken => Ok(taken?),
+    }
+}
+
+/// Saves `filter` unless it mixes kinds of key or has lost its rate. It holds at most `most_keys`;
+/// `remedy` is what to do again with a larger `-n`.
+pub fn save_if_sound(
+    filter: &BloomFilter,
+    target: &Path,
+    most_keys: u64,
+    remedy: &str,
+) -> Outcome<Report> {
+    let (header, name) = (filter.header(), target.display());
+    if header.kinds.iter().count() > 1 {
+        return refuse(format!(
+            "{name} was not written: it would mix {} keys, which never match each other; give keys of one kind",
+            header.kinds
+        ));
+    }
+    let estimate = filter.check_capacity().map_err(|error| {
+        let Error::OverCapacity { estimated_count, .. } = error else { return error.into() };
+        // The estimate of an overfull filter is rough, most of all a small one's.
+        let enough = estimated_count
+            .map_or(most_keys, |count| most_keys.min(count + count / 10 + 3 * count.isqrt()));
+        Failure::BrokenPromise(format!(
+            "{name} was not written: {error}; {remedy} with -n {enough}"
+        ))
+    })?;
+    filter.save(target)?;
+    Ok(Report::default().with_filter(&header, &estimate))
+}

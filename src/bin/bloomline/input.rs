@@ -1,0 +1,121 @@
+//! Reading the inputs of a subcommand, with progress on a terminal.
+
+use std::io::{IsTerminal, stderr, stdin, stdout};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bloomline::ingest::{Batch, Event, Ingest, Rule, Source, Summary};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use same_file::Handle;
+
+use crate::args::Common;
+use crate::failure::Outcome;
+
+/// A run that ends sooner never shows a bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(300);
+
+pub struct Input {
+    ingest: Ingest,
+    shows_progress: bool,
+    quiet: bool,
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+impl Input {
+    /// No file, or `-`, is stdin.
+    pub fn files(files: &[PathBuf], rule: Rule, common: &Common) -> Outcome<Self> {
+        let mut sources: Vec<_> = files
+            .iter()
+            .map(|path| if is_stdin(path) { Source::stdin() } else { Source::path(path) })
+            .collect();
+        if sources.is_empty() {
+            sources.push(Source::stdin());
+        }
+        let mut input = Self::sources(sources, rule, common)?;
+        input.shows_progress &= !(reads_stdin(files) && stdin().is_terminal());
+        Ok(input)
+    }
+
+    pub fn sources(sources: Vec<Source>, rule: Rule, common: &Common) -> Outcome<Self> {
+        let mut ingest = Ingest::new(sources, rule)?;
+        if let Some(threads) = common.threads {
+            ingest = ingest.threads(threads);
+        }
+        Ok(Self {
+            ingest,
+            shows_progress: !common.quiet && stderr().is_terminal(),
+            quiet: common.quiet,
+        })
+    }
+
+    /// For a run that prints records. A bar would garble them on a terminal, also when they get
+    /// there through a pipe, so it shows only if they go to a file.
+    pub fn printing(mut self) -> Self {
+        self.shows_progress &= !stdout().is_terminal() && !crate::delivery::stdout_is_pipe();
+        self
+    }
+
+    /// See [`Ingest::run`]. At the end it says how many records had no key.
+    pub fn run<T: Send + 'static>(
+        self,
+        work: impl Fn(&mut Batch) -> T + Sync,
+        mut sink: impl FnMut(Event<'_, T>) -> Outcome<ControlFlow<()>>,
+    ) -> Outcome<Summary> {
+        let (started, total) = (Instant::now(), self.ingest.total_bytes());
+        let bar = self.shows_progress.then(|| progress_bar(total));
+        let summary = self.ingest.run(work, |event| {
+            if let (Some(bar), Event::Batch(batch, _)) = (&bar, &event) {
+                if bar.is_hidden() && started.elapsed() > PROGRESS_AFTER {
+                    bar.set_draw_target(ProgressDrawTarget::stderr());
+                }
+                bar.set_position(batch.input_position());
+            }
+            sink(event)
+        })?;
+        drop(bar);
+        if !self.quiet && summary.no_key > 0 {
+            let malformed = if summary.malformed > 0 {
+                format!(" ({} malformed)", summary.malformed)
+            } else {
+                String::new()
+            };
+            crate::say(format_args!(
+                "{} of {} records had no key{malformed}",
+                summary.no_key, summary.records
+            ));
+        }
+        Ok(summary)
+    }
+}
+
+fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
+    let template = match total_bytes {
+        Some(_) => {
+            "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left"
+        }
+        None => "{spinner} {decimal_bytes}, {decimal_bytes_per_sec}, {elapsed}",
+    };
+    ProgressBar::with_draw_target(total_bytes, ProgressDrawTarget::hidden())
+        .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+fn reads_stdin(files: &[PathBuf]) -> bool {
+    files.is_empty() || files.iter().any(|path| is_stdin(path))
+}
+
+/// Whether `output` is a regular file that is also read, which would destroy it or never end.
+pub fn is_among_inputs(output: std::io::Result<Handle>, files: &[PathBuf]) -> bool {
+    let Ok(output) = output else { return false };
+    let inputs = files
+        .iter()
+        .filter(|path| path.is_file())
+        .map(Handle::from_path)
+        .chain(reads_stdin(files).then(Handle::stdin));
+    output.as_file().metadata().is_ok_and(|metadata| metadata.is_file())
+        && inputs.flatten().any(|input| input == output)
+}

@@ -1,0 +1,86 @@
+//! The `bloomline` command: arguments in, one subcommand run, an exit code out.
+
+mod args;
+mod build;
+mod dedup;
+mod delivery;
+mod failure;
+mod info;
+mod input;
+mod merge;
+mod output;
+mod plan;
+mod query;
+mod report;
+mod termination;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::args::Common;
+use crate::failure::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  zstdcat ids.zst | bloomline build -o ids.bloom
+  bloomline query blocked.bloom --json client.ip access.jsonl.gz
+  tail -n +1 -F app.log | bloomline dedup --json req.id --window 1h --state app.state
+
+Exit codes: 0 success; 1 query selected nothing; 2 error; 3 over capacity or at the memory limit.";
+
+/// Build, query and merge Bloom filters, and de-duplicate streams.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Build(build::Build),
+    Add(build::Add),
+    Query(query::Query),
+    Merge(merge::Merge),
+    Info(info::Info),
+    Plan(plan::PlanArgs),
+    Dedup(dedup::Dedup),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(bloomline completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    run(command, &common).unwrap_or_else(failure::Failure::report)
+}
+
+fn run(command: Command, common: &Common) -> Outcome {
+    common.limit_threads()?;
+    match command {
+        Command::Build(build) => build.run(common),
+        Command::Add(add) => add.run(common),
+        Command::Query(query) => query.run(common),
+        Command::Merge(merge) => merge.run(common),
+        Command::Info(info) => info.run(),
+        Command::Plan(plan) => plan.run(),
+        Command::Dedup(dedup) => dedup.run(common),
+        Command::Completions { shell } => {
+            // Through a buffer, because the generator panics if its reader goes away.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "bloomline", &mut script);
+            output::print(&script).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Prints a line on stderr. If that fails, there is nowhere left to say so.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "bloomline: {message}");
+}

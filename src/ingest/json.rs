@@ -1,0 +1,241 @@
+//! Fields from one JSON Lines record, which is checked whole but never built into a tree.
+
+use std::ops::Range;
+
+use jiter::{Jiter, JiterError, Peek};
+
+use super::batch::Field;
+use crate::key::{Encoder, Normalization};
+
+/// Python writes NaN and Infinity, and one of them elsewhere in a record should not cost it its key.
+fn parser(text: &[u8]) -> Jiter<'_> {
+    Jiter::new(text).with_allow_inf_nan()
+}
+
+/// Finds the values at some paths.
+pub(super) struct Finder<'a> {
+    paths: &'a [String],
+    /// A stack with a frame per open object or array: each path that may go on inside it, and how
+    /// many of its bytes are behind.
+    open: Vec<(usize, usize)>,
+    /// For each path, where its value is and how deep.
+    found: Vec<Option<(Range<usize>, usize)>>,
+}
+
+impl<'a> Finder<'a> {
+    pub(super) fn new(paths: &'a [String]) -> Self {
+        Self { paths, open: Vec::new(), found: vec![None; paths.len()] }
+    }
+
+    /// Writes the value at each path to `fields`. The whole record is checked, since a line that
+    /// was cut short must not claim the key of its complete copy.
+    pub(super) fn find(
+        &mut self,
+        chunk: &[u8],
+        record: Range<usize>,
+        fields: &mut [Field],
+        seen: &mut [bool],
+        unescaped: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        self.found.fill(None);
+        self.open.clear();
+        self.open.extend((0..self.paths.len()).map(|path| (path, 0)));
+        let mut jiter = parser(&chunk[record.clone()]);
+        jiter
+            .peek()
+            .and_then(|peek| self.walk(&mut jiter, peek, 0, 0))
+            .and_then(|()| jiter.finish())
+            .map_err(describe)?;
+        for ((found, field), seen) in self.found.iter().zip(fields).zip(seen) {
+            *seen |= found.is_some();
+            *field = match found {
+                Some((value, _)) => {
+                    to_field(chunk, record.start + value.start..record.start + value.end, unescaped)
+                        .map_err(describe)?
+                }
+                None => Field::Missing,
+            };
+        }
+        Ok(())
+    }
+
+    /// Consumes a value, looking inside it for the paths in the stack from `frame` up.
+    fn walk(
+        &mut self,
+        jiter: &mut Jiter<'_>,
+        peek: Peek,
+        frame: usize,
+        depth: usize,
+    ) -> Result<(), JiterError> {
+        let top = self.open.len();
+        if peek == Peek::Object {
+            let mut member = jiter.known_object()?;
+            while let Some(name) = member {
+                self.push_matches(frame, name.as_bytes());
+                let peek = jiter.peek()?;
+                self.enter(jiter, peek, top, depth)?;
+                member = jiter.next_key()?;
+            }
+        } else if peek == Peek::Array {
+            let (mut item, mut index) = (jiter.known_array()?, 0usize);
+            while let Some(peek) = item {
+                self.push_matches(frame, itoa::Buffer::new().format(index).as_bytes());
+                self.enter(jiter, peek, top, depth)?;
+                (item, index) = (jiter.array_step()?, index + 1);
+            }
+        } else {
+            jiter.known_skip(peek)?;
+        }
+        Ok(())
+    }
+
+    /// Pushes the paths that go on with `name`. A name may hold dots, so paths are never split.
+    #[inline(always)]
+    fn push_matches(&mut self, frame: usize, name: &[u8]) {
+        for index in frame..self.open.len() {
+            let (path, behind) = self.open[index];
+            let Some(rest) = self.paths[path].as_bytes().get(behind..) else { continue };
+            if matches!(rest.get(name.len()), None | Some(b'.'))
+                && rest.first() == name.first()
+                && rest.starts_with(name)
+            {
+                self.open.push((path, behind + name.len() + 1));
+            }
+        }
+    }
+
+    /// Consumes the value of a member whose matching paths are in the stack from `frame` up.
+    #[inline(always)]
+    fn enter(
+        &mut self,
+        jiter: &mut Jiter<'_>,
+        peek: Peek,
+        frame: usize,
+        depth: usize,
+    ) -> Result<(), JiterError> {
+        if self.open.len() == frame {
+            return jiter.known_skip(peek);
+        }
+        let is_whole =
+            |paths: &[String], (path, behind): (usize, usize)| behind > paths[path].len();
+        let start = jiter.current_index();
+        if self.open[frame..].iter().all(|&entry| is_whole(self.paths, entry)) {
+            jiter.known_skip(peek)?;
+        } else {
+            self.walk(jiter, peek, frame, depth + 1)?;
+        }
+        for (path, _) in self.open.drain(frame..).filter(|&entry| is_whole(self.paths, entry)) {
+            // A member named "a.b" wins over b inside a; of equals the last wins, as in jq.
+            if self.found[path].as_ref().is_none_or(|&(_, found_depth)| depth <= found_depth) {
+                self.found[path] = Some((start..jiter.current_index(), depth));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn describe(error: JiterError) -> String {
+    format!("not one JSON value on one line: {} at column {}", error.error_type, error.index + 1)
+}
+
+#[inline]
+fn to_field(
+    chunk: &[u8],
+    value: Range<usize>,
+    unescaped: &mut Vec<u8>,
+) -> Result<Field, JiterError> {
+    let text = &chunk[value.clone()];
+    Ok(match text {
+        [b'"', inner @ .., _] if !inner.contains(&b'\\') => {
+            Field::Text((value.start + 1..value.end - 1).into())
+        }
+        [b'"', ..] => {
+            let start = unescaped.len();
+            unescaped.extend_from_slice(parser(text).next_str()?.as_bytes());
+            Field::Unescaped((start..unescaped.len()).into())
+        }
+        b"null" => Field::Missing,
+        [b'{' | b'[', inner @ .., _] if inner.trim_ascii().is_empty() => Field::Missing,
+        [b'{' | b'[', ..] => {
+            // Hashing cannot fail, so anything that would make it fail has to show now.
+            let mut outcome = Ok(());
+            Encoder::scoped(
+                Normalization::default(),
+                |encoder| outcome = encode(text, encoder),
+                |_| (),
+            );
+            outcome.map(|()| Field::Json(value.into()))?
+        }
+        _ => Field::Text(value.into()),
+    })
+}
+
+/// Writes a JSON value, whose depth the parser has already limited, as a structured key.
+pub(super) fn encode(text: &[u8], encoder: &mut Encoder) -> Result<(), JiterError> {
+    let mut jiter = parser(text);
+    let peek = jiter.peek()?;
+    encode_value(&mut jiter, peek, encoder)
+}
+
+fn encode_value(
+    jiter: &mut Jiter<'_>,
+    peek: Peek,
+    encoder: &mut Encoder,
+) -> Result<(), JiterError> {
+    match peek {
+        Peek::Null => jiter.known_null().map(|()| encoder.null()),
+        Peek::True | Peek::False => jiter.known_bool(peek).map(|value| encoder.boolean(value)),
+        Peek::String => jiter.known_str().map(|text| encoder.text(text)),
+        Peek::Array => encoder.sequence(|encoder| {
+            let mut item = jiter.known_array()?;
+            while let Some(peek) = item {
+                encode_value(jiter, peek, encoder)?;
+                item = jiter.array_step()?;
+            }
+            Ok(())
+        }),
+        Peek::Object => encoder.map(|encoder| {
+            let mut member = jiter.known_object()?;
+            while let Some(name) = member {
+                encoder.text(name);
+                let peek = jiter.peek()?;
+                encode_value(jiter, peek, encoder)?;
+                member = jiter.next_key()?;
+            }
+            Ok(())
+        }),
+        _ => jiter
+            .known_number_bytes(peek)
+            .map(|number| encoder.number(&String::from_utf8_lossy(number))),
+    }
+}
+
+/// Adds the paths of a record's members to `paths`, as far as it can be read.
+pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
+    const MAX_DEPTH: usize = 4;
+    const MAX_PATHS: usize = 200;
+
+    fn list(
+        jiter: &mut Jiter<'_>,
+        prefix: &str,
+        depth: usize,
+        paths: &mut Vec<String>,
+    ) -> Result<(), JiterError> {
+        let mut member = jiter.next_object()?;
+        while let Some(path) = member.map(|name| format!("{prefix}{name}")) {
+            if jiter.peek()? == Peek::Object && depth < MAX_DEPTH {
+                list(jiter, &format!("{path}."), depth + 1, paths)?;
+            } else {
+                jiter.next_skip()?;
+                if paths.len() < MAX_PATHS && !paths.contains(&path) {
+                    paths.push(path);
+                }
+            }
+            member = jiter.next_key()?;
+        }
+        Ok(())
+    }
+    // This only helps to word another error.
+    let _ = list(&mut parser(record), "", 0, paths);
+}

@@ -1,0 +1,48 @@
+//! Records and their keys from files and pipes, in order, on every core. It knows no filter.
+//!
+//! One thread reads and cuts the input into chunks of whole records. Workers find the keys in each
+//! chunk and run the caller's function on the resulting [`Batch`]. The calling thread then gets the
+//! batches in the input's order. A fixed set of buffers goes round, which bounds the memory.
+//!
+//! ```
+//! use std::ops::ControlFlow;
+//!
+//! use bloomline::ingest::{Event, Fields, Ingest, Rule, Source};
+//!
+//! let log = "{\"user\": {\"id\": \"ada\"}}\n{\"user\": {\"id\": \"bo\"}}\n";
+//! let rule = Rule::new(Fields::Json(vec!["user.id".into()]));
+//!
+//! let mut filter = bloomline::BloomFilter::new(100, 1e-6)?;
+//! Ingest::new(vec![Source::reader("log", log.as_bytes())], rule)?.run(
+//!     |_batch| (),
+//!     |event| {
+//!         if let Event::Batch(batch, ()) = event {
+//!             batch.check_well_formed()?;
+//!             filter.insert_batch(batch.keys());
+//!         }
+//!         Ok::<_, bloomline::Error>(ControlFlow::Continue(()))
+//!     },
+//! )?;
+//! assert!(filter.contains("ada"));
+//! # Ok::<(), bloomline::Error>(())
+//! ```
+
+mod batch;
+mod chunks;
+mod csv;
+mod extract;
+mod json;
+mod marks;
+mod pipeline;
+mod rule;
+mod source;
+mod tally;
+mod time;
+
+pub use batch::Batch;
+pub use chunks::MAX_RECORD_BYTES;
+pub use csv::CsvHeader;
+pub use pipeline::{Event, Ingest};
+pub use rule::{Fields, Rule};
+pub use source::Source;
+pub use tally::Summary;
