@@ -15,8 +15,8 @@ pub const MAX_RECORD_BYTES: usize = 256 << 20;
 /// The most that one read asks for. A chunk and its keys then stay in a core's L2.
 pub(super) const READ_BYTES: usize = 256 << 10;
 
-/// A CSV header must end this early in its file.
-const MAX_HEADER_END: usize = 4 << 20;
+/// The search for a CSV header starts over with each line, and gives up after this many bytes in all.
+const HEADER_SEARCH_BYTES: usize = 16 << 20;
 
 /// Bytes that were read, in a buffer whose tail is initialised once and then reused.
 #[derive(Debug, Default)]
@@ -106,33 +106,40 @@ impl<'a> Chunker<'a> {
         if !matches!(self.rule.fields, Fields::Csv(_)) {
             return Ok(None);
         }
-        let (mut start, wanted) = (Buffer::default(), self.rule.names());
-        loop {
-            let before = start.length;
-            self.read_into(&mut start)?;
-            if self.ended {
-                self.terminate(&mut start)?;
-            }
-            if before > MAX_HEADER_END {
-                return Err(Fault::InFile(
-                    "no header row ends in its first 4 MiB; is a quote left open?".into(),
-                ));
-            }
-            if self.ended
-                || memchr2(b'\n', b'\r', &start.bytes()[before.saturating_sub(1)..]).is_some()
-            {
-                match Search::run(origin, start.bytes(), &wanted, self.ended) {
-                    Search::NeedsMore => {}
-                    Search::Empty => return Ok(None),
-                    Search::Failed(reason) => return Err(Fault::InFile(reason)),
-                    Search::Found(header) => {
-                        self.carry.append(&start.bytes()[header.end..])?;
-                        self.header = Some(Arc::new(header));
-                        return Ok(self.header.clone());
+        // Line by line, so that the answer never depends on how far a read happened to reach.
+        let (mut start, wanted, mut scanned, mut searched) =
+            (Buffer::default(), self.rule.names(), 0, 0);
+        while searched + scanned <= HEADER_SEARCH_BYTES {
+            let bytes = start.bytes();
+            let at =
+                memchr2(b'\n', b'\r', &bytes[scanned..]).map_or(bytes.len(), |at| scanned + at);
+            scanned = match bytes[at..] {
+                [] if self.ended => at,
+                // A final CR may be half of a CRLF.
+                [] | [b'\r'] => {
+                    scanned = at;
+                    self.read_into(&mut start)?;
+                    if self.ended {
+                        self.terminate(&mut start)?;
                     }
+                    continue;
+                }
+                [b'\r', b'\n', ..] => at + 2,
+                _ => at + 1,
+            };
+            searched += scanned;
+            match Search::run(origin, &bytes[..scanned], &wanted, at == bytes.len()) {
+                Search::NeedsMore => {}
+                Search::Empty => return Ok(None),
+                Search::Failed(reason) => return Err(Fault::InFile(reason)),
+                Search::Found(header) => {
+                    self.carry.append(&bytes[header.end..])?;
+                    self.header = Some(Arc::new(header));
+                    return Ok(self.header.clone());
                 }
             }
         }
+        Err(Fault::InFile("no header row ends near its start; is a quote left open?".into()))
     }
 
     /// Fills an empty buffer with one or more terminated records, and returns whether there were

@@ -1,1 +1,11 @@
-//! Black-box tests.
+//! Black-box tests of the `bloomline` command, and of the ingest module that feeds it.
+
+mod build;
+mod dedup;
+mod formats;
+mod harness;
+mod ingest;
+mod merge;
+mod query;
+#[cfg(target_os = "linux")]
+mod streams;

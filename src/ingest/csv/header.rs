@@ -144,15 +144,13 @@ pub(in crate::ingest) enum Search {
 }
 
 impl Search {
-    /// Looks in the first bytes of an input, which are all of it if `ended`.
+    /// Looks in the first lines of an input, which are all of it if `ended`.
     pub(in crate::ingest) fn run(
         origin: &Arc<str>,
         bytes: &[u8],
         wanted: &[String],
         ended: bool,
     ) -> Self {
-        // A final CR may be half of a CRLF.
-        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
         let readings =
             DELIMITERS.map(|delimiter| candidates(bytes, Dialect { delimiter, spaced: true }));
         let rows = || readings.iter().flatten();

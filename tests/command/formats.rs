@@ -1,0 +1,149 @@
+use crate::harness::{Sandbox, gzip, lines, zstd};
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
+/// Asserts that `input` gives the filter that `keys` do as plain lines.
+#[track_caller]
+fn assert_keys(options: &str, input: impl AsRef<[u8]>, keys: &[&str]) {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o expected -z", keys.join("\0")).ok();
+    sandbox.run(&format!("build --quiet -o got{options}"), &input).ok();
+    assert!(sandbox.read("got") == sandbox.read("expected"), "{}", input.as_ref().escape_ascii());
+}
+
+#[test]
+fn lines_however_they_were_saved() {
+    let text = "a\né\n";
+    let saved = [
+        b"a\r\n\r\n\xc3\xa9".to_vec(),
+        "a\ré\r".into(),
+        "\u{feff}a\né\n".into(),
+        utf16("a\r\né\r\n", u16::to_le_bytes),
+        utf16(text, u16::to_be_bytes),
+        [gzip("a\n"), gzip("é\n")].concat(),
+        [zstd("a"), zstd("\né")].concat(),
+        gzip(utf16(text, u16::to_le_bytes)),
+        zstd(gzip("\u{feff}a\né")),
+    ];
+    saved.iter().for_each(|input| assert_keys("", input, &["a", "é"]));
+    assert_keys("", "(\nP\nB", &["(", "P", "B"]);
+    assert_keys(" -f 2", "x\ta\ty\r\nx\té\r\nx\n", &["a", "é"]);
+    assert_keys(" -f 2 -d ::", "x::a:b::y\n", &["a:b"]);
+}
+
+#[test]
+fn csv_however_it_was_saved() {
+    for input in [
+        "id,email\n1,a\n2,b\n",
+        "\u{feff}Email ; ID\r\na;1,5\r\n;\r\n\r\nb;2",
+        "id\t\"EMAIL\"\r1\t\"a\"\r2\tb\r",
+        "Export, all users\n\nid,email,,\n1,a,,\n2,b\n3,\n",
+        "Email\nid,email\n1,a\n2,b\n",
+        "sep=;\nid;email\n1;a\n2;b\n",
+        "id, email\n\"1,2\", \"a\"\n2, b\n",
+        "email\na\n\"b\"\n",
+        "Email,email\nx,a\nx,b\n",
+        "note,email\n5\" disk,a\n\"two\nlines\",b\n",
+    ] {
+        assert_keys(" --csv email", input, &["a", "b"]);
+    }
+    assert_keys(
+        " --csv k",
+        "k,v\n\"say \"\"hi\"\"\",1\n\"x,\r\ny\",2\n\"Al\" Y,3\n",
+        &["say \"hi\"", "x,\r\ny", "\"Al\" Y"],
+    );
+    assert_keys(" --csv k", "k\n1,5\n", &["1,5"]);
+}
+
+#[test]
+fn json_fields_are_their_text() {
+    let records = r#"{"log": {"level": "a"}}
+{"log.level": "b\u00e9\n"}
+{"log": {"level": "no"}, "log.level": 1.10, "other": NaN}
+
+{"lo\u0067": {"level": 123456789012345678901234567890}}
+{"log": {"level": true}, "level": "no", "x": {"log": {"level": "no"}}}
+{"log": {"level": ""}}
+{"log": "no"}"#;
+    assert_keys(
+        " --json log.level",
+        records,
+        &["a", "bé\n", "1.10", "123456789012345678901234567890", "true"],
+    );
+    assert_keys(" --json a.1.b", r#"{"a": [{"b": 1}, {"b": 2}]}"#, &["2"]);
+}
+
+#[test]
+fn each_file_has_its_own_header_and_mark() {
+    let sandbox = Sandbox::new();
+    sandbox.write("1.csv", "\u{feff}id,email\n1,a");
+    sandbox.write("2.csv.gz", gzip("\u{feff}ID,Email\n2,b\n1,a\n"));
+    sandbox.write("swapped.csv", "email;id\nc;3\n");
+    sandbox.write("empty.csv", "");
+    sandbox.run("build -o f --csv email 1.csv empty.csv 2.csv.gz swapped.csv", "").ok();
+    assert_eq!(sandbox.run("query f", "a\nb\nc\nemail\n").ok(), "a\nb\nc\n");
+    assert_eq!(sandbox.run("dedup --csv email 1.csv 2.csv.gz", "").ok(), "id,email\n1,a\n2,b\n");
+    sandbox.run("query f --csv email 1.csv swapped.csv", "").exits(2, &["swapped.csv", "columns"]);
+    sandbox.run("dedup --csv email 1.csv swapped.csv", "").exits(2, &["swapped.csv", "columns"]);
+}
+
+#[test]
+fn faults_name_the_file_the_line_and_the_cause_and_leave_the_target() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o f -n 1M", "a\n").ok();
+    let before = sandbox.read("f");
+    let cut = |mut bytes: Vec<u8>| bytes.drain(..bytes.len() - 3).collect();
+    let late_row = format!("k,v\n\"a\nb\",1\n{}1,2,3\n", lines(0..100_000));
+    let deep = format!("{{\"k\":{}{}}}\n", "[".repeat(100_000), "]".repeat(100_000));
+    let cases: [(&str, Vec<u8>, &[&str]); 13] = [
+        ("", cut(gzip(lines(0..1_000))), &["gzip data is cut short"]),
+        ("", cut(zstd(lines(0..1_000))), &["zstd data is cut short"]),
+        ("", b"\xfd7zXZ\0\0".into(), &["xz"]),
+        (" --csv k", b"k,v\n1,2\n\"3,4\n5,6\n".into(), &["line 3", "never closed"]),
+        (" --csv k", b"k,v\n\"3,4\n\"5\",6\n".into(), &["line 2", "quote"]),
+        (" --csv k", b"\"k,v\n1,2\n".into(), &["quote"]),
+        (" --csv k", late_row.into(), &["line 100004", "3 cells"]),
+        (
+            " --csv emial",
+            b"id,email,created\n1,a,b\n".into(),
+            &["no column \"emial\"; the header has id, email, created"],
+        ),
+        (" --csv k", b"k,k\n1,2\n".into(), &["more than one"]),
+        (
+            " --json client.pi",
+            b"{\"client\":{\"ip\":1},\"t\":2}\n".into(),
+            &["\"client.pi\"", "client.ip, t"],
+        ),
+        (" --json k", b"{\"k\":1}\n{\"k\":2,\"cut\n".into(), &["line 2", "JSON"]),
+        (" --json k", deep.into(), &["line 1", "recursion"]),
+        (" -f 3", b"a\tb\n".into(), &["\"3\"", "2 when split"]),
+    ];
+    for (options, input, words) in cases {
+        sandbox.write("input", input);
+        for subcommand in ["build -o f", "add f"] {
+            sandbox
+                .run(&format!("{subcommand} input{options}"), "")
+                .exits(2, &[&["input: "], words].concat());
+        }
+    }
+    assert!(sandbox.read("f") == before);
+    assert_eq!(sandbox.files(), ["f", "input"]);
+
+    let records = "{\"k\":\"b\"}\noops\n";
+    sandbox
+        .run("add f --json k --skip-malformed", records)
+        .exits(0, &["1 of 2 records had no key"]);
+    assert_eq!(sandbox.run("query f --json k --quiet", records).ok(), "{\"k\":\"b\"}\n");
+    sandbox.run("query f --json k", "plain\n").exits(2, &["line 1", "JSON"]);
+}
+
+#[test]
+fn a_record_over_the_limit_is_refused() {
+    let sandbox = Sandbox::new();
+    let mebibyte = zstd(vec![b'x'; 1 << 20]);
+    sandbox.write("bomb", [zstd("a\nb\n"), mebibyte.repeat(10_000)].concat());
+    sandbox.run("build -o f bomb", "").exits(2, &["bomb: line 3", "256 MiB"]);
+    assert_eq!(sandbox.files(), ["bomb"]);
+}
