@@ -2,6 +2,8 @@
 
 mod build;
 mod dedup;
+#[cfg(target_os = "linux")]
+mod docs;
 mod formats;
 mod harness;
 mod ingest;

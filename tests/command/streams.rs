@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::dedup::random;
-use crate::harness::{Sandbox, lines};
+use crate::harness::{Sandbox, lines, wait_until};
 
 /// A run whose input stays open.
 struct Live {
@@ -47,15 +47,6 @@ impl Live {
         let _open = self.child.stdin.take();
         kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.child.wait().unwrap()
-    }
-}
-
-#[track_caller]
-fn wait_until(condition: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(30));
-        std::thread::sleep(Duration::from_millis(2));
     }
 }
 
