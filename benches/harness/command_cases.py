@@ -1,0 +1,221 @@
+"""The table of command cases. Names read `command/SUBCOMMAND/INPUT/VARIANT`."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .data import POPPY, TINY_LINES, copy_out, dcso_create, duckdb, poppy_create
+from .jobs import PRODUCT, Job, Mentions, Records
+from .process import Command, bloomline, command
+
+# Ten are expected among 10M queries at 1e-6.
+FALSE_POSITIVES = 50
+# At 1e-9, one run in hundreds drops one.
+LOST_RECORDS = 2
+
+NEAR_DECOMPRESSION = 1 / 1.2
+DECOMPRESSORS = {"gz": "gzip", "zst": "zstd"}
+
+JSON_RECORDS = """read_ndjson('access.jsonl', columns = {'time': 'TEXT', 'host': 'TEXT',
+    'req': 'STRUCT(id TEXT, path TEXT, status INT)', 'client': 'STRUCT(session TEXT)'})"""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    ours: Job
+    # The best of these is the peer.
+    rivals: Sequence[Job] = ()
+    target: float | None = None
+    limit_ms: float | None = None
+    compares_memory: bool = False
+
+
+def cases(lines: int) -> list[Case]:
+    table = [*_build(lines), *_query(), *_dedup(lines), *_whole_filters()]
+    return [replace(case, name=f"command/{case.name}") for case in table]
+
+
+def _hits(file: str) -> Records:
+    return Records(f"{file}.hits", extra=FALSE_POSITIVES)
+
+
+def _firsts(file: str) -> Records:
+    return Records(f"{file}.firsts", missing=LOST_RECORDS)
+
+
+def _piped(job: Job, file: str) -> Job:
+    """The same job with `file` coming through a pipe."""
+    words = tuple(word for word in job.command.words if word != file)
+    return replace(job, command=command(f"cat {file}") | Command(words))
+
+
+def _decompress(file: str, suffix: str) -> Job:
+    tool = DECOMPRESSORS[suffix]
+    return Job(f"{tool} -d", command(f"{tool} -dc {file}.{suffix}"), Records(file))
+
+
+def _duckdb(sql: str, answer: Records) -> Job:
+    """Giving up the order of the records makes it faster."""
+    unordered = duckdb(f"SET preserve_insertion_order = false; {sql}")
+    return Job("DuckDB", unordered, replace(answer, extra=0, missing=0, ordered=False))
+
+
+def _writes_filter(arguments: str, probes: str = "sample.txt") -> Job:
+    witness = bloomline(f"query {PRODUCT} {probes}")
+    return Job("Bloomline, plain file", bloomline(arguments), _hits(probes), witness)
+
+
+def _poppy_check(path: str, probes: str) -> Command:
+    return command(f"{POPPY} check {path} {probes}")
+
+
+def _dcso_check(path: str, probes: str) -> Command:
+    return command(f"bloom check {path}").reading(probes)
+
+
+def _build(lines: int) -> Iterator[Case]:
+    def build(arguments: str, probes: str = "sample.txt") -> Job:
+        return _writes_filter(f"build -o {PRODUCT} {arguments}", probes)
+
+    def peers(keys: str, count: int, probes: str) -> list[Job]:
+        poppy, dcso = poppy_create(PRODUCT, keys), dcso_create(PRODUCT, keys, count)
+        return [
+            Job("poppy", poppy, _hits(probes), _poppy_check(PRODUCT, probes)),
+            Job("DCSO bloom", dcso, _hits(probes), _dcso_check(PRODUCT, probes)),
+        ]
+
+    plain, rivals = build("keys.txt"), peers("keys.txt", lines, "sample.txt")
+    yield Case("build/lines/file", plain, rivals, 10)
+    yield Case("build/lines/memory", plain, rivals, compares_memory=True)
+    yield Case("build/lines/pipe", _piped(plain, "keys.txt"), rivals)
+    yield Case("build/lines/with-count", build(f"-n {lines} keys.txt"), rivals)
+    for name, job in {
+        "lines/one-thread": build("-j 1 keys.txt"),
+        "lines/normalised": build("--trim -i --nfc keys.txt"),
+        "lines/siphash": build("--hash siphash keys.txt"),
+        "integers/file": build("--int ints.txt", "int-sample.txt"),
+        "json/file": build("--json user.id keys.jsonl"),
+        "csv/file": build("--csv id keys.csv"),
+        "nul/file": build("-z keys.nul"),
+        "utf16/file": build("keys.utf16"),
+    }.items():
+        yield Case(f"build/{name}", job, [plain])
+    for suffix in DECOMPRESSORS:
+        ours, alone = build(f"keys.txt.{suffix}"), _decompress("keys.txt", suffix)
+        yield Case(f"build/lines.{suffix}/file", ours, [alone], NEAR_DECOMPRESSION)
+    tiny_rivals = peers("tiny-keys.txt", TINY_LINES, "tiny-probes.txt")
+    yield Case("build/tiny/file", build("tiny-keys.txt", "tiny-probes.txt"), tiny_rivals)
+
+
+def _query() -> Iterator[Case]:
+    def query(file: str, options: str = "", suffix: str = "", keys: str = "keys") -> Job:
+        line = bloomline(f"query {keys}.bloom {options} {file}{suffix}")
+        return Job("Bloomline, plain file", line, _hits(file))
+
+    def peers(keys: str, probes: str) -> list[Job]:
+        unordered = replace(_hits(probes), ordered=False)
+        return [
+            Job("poppy", _poppy_check(f"{keys}.poppy", probes), unordered),
+            Job("DCSO bloom", _dcso_check(f"{keys}.dcso", probes), _hits(probes)),
+        ]
+
+    def semi_join(file: str, source: str, key: str, *options: str) -> Job:
+        join = copy_out(f"FROM {source} SEMI JOIN db.keys ON {key} = key", *options)
+        return _duckdb(f"ATTACH 'keys.duckdb' AS db (READ_ONLY); {join}", _hits(file))
+
+    plain, rivals = query("probes.txt"), peers("keys", "probes.txt")
+    yield Case("query/lines/file", plain, rivals, 10)
+    yield Case("query/lines/memory", plain, rivals, compares_memory=True)
+    yield Case("query/lines/pipe", _piped(plain, "probes.txt"), rivals)
+    yield Case("query/lines/one-thread", query("probes.txt", "-j 1"), [plain])
+    everything = Job("", bloomline("query keys.bloom keys.txt"), Records("keys.txt"))
+    yield Case("query/lines/all-match", everything, [plain])
+
+    by_session = "--json client.session"
+    json_joins = [
+        semi_join("access.jsonl", source, key, *options)
+        for source, key, *options in (
+            ("read_ndjson_objects('access.jsonl')", "(json ->> '$.client.session')"),
+            (JSON_RECORDS, "client.session", "FORMAT json"),
+        )
+    ]
+    csv_records = "read_csv('access.csv', all_varchar = true)"
+    csv_join = semi_join("access.csv", csv_records, "session", "FORMAT csv, HEADER true")
+    for name, file, options, joins in (
+        ("json", "access.jsonl", by_session, json_joins),
+        ("csv", "access.csv", "--csv session", [csv_join]),
+    ):
+        yield Case(f"query/{name}/file", query(file, options), joins, 3)
+        yield Case(f"query/{name}/pipe", _piped(query(file, options), file), joins)
+    yield Case("query/fields/file", query("access.tsv", "-f 6"), [plain])
+
+    for name, file, options in (("lines", "probes.txt", ""), ("json", "access.jsonl", by_session)):
+        for suffix in DECOMPRESSORS:
+            ours, alone = query(file, options, f".{suffix}"), _decompress(file, suffix)
+            yield Case(f"query/{name}.{suffix}/file", ours, [alone], NEAR_DECOMPRESSION)
+
+    tiny = query("tiny-probes.txt", keys="tiny-keys")
+    yield Case("query/tiny/file", tiny, peers("tiny-keys", "tiny-probes.txt"))
+    first_key = hashlib.md5(b"0").hexdigest()
+    for name, keys, limit_ms in (("small", "tiny-keys", 5), ("large", "keys", None)):
+        one_key = Job("", bloomline(f"query {keys}.bloom -e {first_key}"), Mentions(first_key))
+        yield Case(f"query/one-key/{name}-filter", one_key, limit_ms=limit_ms)
+
+
+def _dedup(lines: int) -> Iterator[Case]:
+    def dedup(file: str, options: str = "", suffix: str = "") -> Job:
+        line = bloomline(f"dedup {options} {file}{suffix}")
+        return Job("Bloomline, plain file", line, _firsts(file))
+
+    def huniq(file: str) -> list[Job]:
+        return [Job("huniq", command("huniq").reading(file), _firsts(file))]
+
+    log_lines = (
+        "read_csv('app.log', header = false, auto_detect = false, columns = {'line': 'TEXT'},"
+        " delim = '\x01', quote = '', escape = '')"
+    )
+    distinct = _duckdb(copy_out(f"SELECT DISTINCT line FROM {log_lines}"), _firsts("app.log"))
+    plain, counted = dedup("app.log"), dedup("app.log", f"-n {lines // 2}")
+    exact = huniq("app.log")
+    yield Case("dedup/lines/vs-huniq", plain, exact, 6)
+    yield Case("dedup/lines/vs-duckdb", plain, [distinct], 4)
+    yield Case("dedup/lines/memory", plain, exact, 1 / 0.6, compares_memory=True)
+    yield Case("dedup/lines/with-count", counted, exact, 8)
+    yield Case("dedup/lines/memory-with-count", counted, exact, 3, compares_memory=True)
+    yield Case("dedup/lines/pipe", _piped(plain, "app.log"), exact)
+    yield Case("dedup/lines/one-thread", dedup("app.log", "-j 1"), [plain])
+    yield Case("dedup/lines/window", dedup("app.log", "--window 1h"), [plain])
+    yield Case("dedup/lines/state", dedup("app.log", f"--state {PRODUCT}"), [plain])
+    compressed, alone = dedup("app.log", suffix=".zst"), _decompress("app.log", "zst")
+    yield Case("dedup/lines.zst/file", compressed, [alone], NEAR_DECOMPRESSION)
+
+    answer, by_id = _firsts("access.jsonl"), dedup("access.jsonl", "--json req.id")
+    distinct_on = (
+        "SELECT DISTINCT ON (json ->> '$.req.id') json FROM read_ndjson_objects('access.jsonl')"
+    )
+    polars = Command(("python", str(Path(__file__).with_name("polars_dedup.py")), "access.jsonl"))
+    engines = [_duckdb(copy_out(distinct_on), answer), Job("polars", polars, answer)]
+    yield Case("dedup/json/file", by_id, engines, 5)
+    yield Case("dedup/json/pipe", _piped(by_id, "access.jsonl"), engines)
+    for name, options in (
+        ("two-fields", "--json host --json req.id"),
+        ("time-field", "--json req.id --window 1h --time-field time"),
+    ):
+        yield Case(f"dedup/json/{name}", dedup("access.jsonl", options), [by_id])
+    yield Case("dedup/csv/file", dedup("access.csv", "--csv id"), [plain])
+    yield Case("dedup/fields/file", dedup("access.tsv", "-f 3"), [plain])
+    yield Case("dedup/tiny/file", dedup("tiny-app.log"), huniq("tiny-app.log"))
+
+
+def _whole_filters() -> Iterator[Case]:
+    add = replace(_writes_filter(f"add {PRODUCT} keys-odd.txt"), product_from="even.bloom")
+    yield Case("add/lines/file", add)
+    yield Case("add/lines/pipe", _piped(add, "keys-odd.txt"))
+    yield Case("merge/two-shards", _writes_filter(f"merge -o {PRODUCT} even.bloom odd.bloom"))
+    for name, keys in (("small", "tiny-keys"), ("large", "keys")):
+        yield Case(
+            f"info/{name}-filter", Job("", bloomline(f"info {keys}.bloom"), Mentions("xxh3"))
+        )
+    yield Case("plan/1B", Job("", bloomline("plan -n 1B --json"), Mentions("1000000000")))

@@ -1,0 +1,178 @@
+"""Generates the input files and their right answers, and keeps them between runs."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from .process import Command, bloomline, command, seconds
+from .tools import WORKSPACE, program
+
+RATE = "0.000001"
+TINY_LINES = 1_000
+POPPY = f"poppy -j {os.cpu_count()}"
+
+# Drawing n times from 0.6275 n values gives n / 2 distinct ones.
+VALUES_PER_DRAW = 0.6275
+
+AS_LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE '', DELIMITER '\x01'"
+
+MACROS = """
+CREATE MACRO draw(i, salt, n) AS (hash(i::BIGINT * 16 + salt) % n)::BIGINT;
+CREATE MACRO pick(i, salt, choices) AS choices[1 + draw(i, salt, len(choices))];
+CREATE MACRO stamp(e) AS
+    strftime(make_timestamp(1700000000000000 + e * 100), '%Y-%m-%dT%H:%M:%S.%gZ');
+CREATE MACRO host(e) AS pick(e, 1, ['web', 'api', 'cache', 'worker']) || '-' || draw(e, 2, 40);
+CREATE MACRO route(e) AS
+    pick(e, 3, ['/api/orders/', '/u/', '/static/img/', '/search?q=']) || draw(e, 4, 200000);
+CREATE MACRO status(e) AS pick(e, 5, [200, 200, 200, 200, 204, 301, 404, 500]);
+CREATE MACRO request(e) AS printf('%016x', hash(e::BIGINT));
+"""
+
+
+def duckdb(sql: str) -> Command:
+    script = "import duckdb, sys; duckdb.execute(sys.argv[1])"
+    return Command(("python", "-c", script, f"SET enable_progress_bar = false; {sql}"))
+
+
+def copy_out(query: str, options: str = AS_LINES) -> str:
+    return f"COPY ({query}) TO '/dev/stdout' ({options}, USE_TMP_FILE false)"
+
+
+class Data:
+    """A folder of files, each made on demand from the recipe of its name."""
+
+    def __init__(self, scale: float) -> None:
+        self.folder = WORKSPACE / f"data-{scale:g}"
+        self.lines = max(round(10_000_000 * scale), 10 * TINY_LINES)
+        self._printed = _printing_recipes(self.lines)
+        self._written = _writing_recipes(self.lines)
+
+    def provide(self, user: object, but: str = "") -> None:
+        """Makes every file that the text of `user` names."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in dict.fromkeys(re.findall(r"[\w.-]+", str(user))):
+            recipe = self._printed.get(name) or self._written.get(name)
+            if recipe and name != but:
+                self.provide(recipe, but=name)
+                self._make(name, recipe)
+
+    def _make(self, name: str, recipe: Command) -> None:
+        path, stamp = self.folder / name, self.folder / f".{name}.recipe"
+        # A filter made by an earlier build of the command may differ from today's.
+        build = program("bloomline").stat().st_mtime_ns if recipe.words[0] == "bloomline" else ""
+        version = f"{recipe} {build}"
+        if path.exists() and stamp.exists() and stamp.read_text() == version:
+            return
+        print(f"generating {name}", file=sys.stderr)
+        for stale in (stamp, path):
+            stale.unlink(missing_ok=True)
+        seconds(recipe, self.folder, path if name in self._printed else self.output)
+        stamp.write_text(version)
+
+    @property
+    def output(self) -> Path:
+        """Where output goes to be checked."""
+        return self.folder / "stdout"
+
+
+def _printing_recipes(lines: int) -> dict[str, Command]:
+    """`NAME.hits` has the records of NAME that match a key; `NAME.firsts`, the first copies."""
+
+    def generate(query: str, options: str = AS_LINES) -> Command:
+        return duckdb(MACROS + copy_out(query, options))
+
+    def is_hit(number: str) -> str:
+        return f"draw({number}, 6, 100) = 0"
+
+    def probe(number: str, keys: int = lines) -> str:
+        """The number of a key: of an inserted one 1% of the time."""
+        return (
+            f"CASE WHEN {is_hit(number)} THEN draw({number}, 7, {keys}) ELSE {keys} + {number} END"
+        )
+
+    def events(count: int) -> str:
+        """A repeated event is a whole record delivered again."""
+        values = round(count * VALUES_PER_DRAW)
+        return f"(SELECT i, draw(i, 0, {values}) AS e FROM range({count}) t(i))"
+
+    def firsts(count: int) -> str:
+        return f"(SELECT e FROM {events(count)} GROUP BY e ORDER BY min(i))"
+
+    recipes: dict[str, Command] = {}
+
+    def with_hits(name: str, query: str, number: str, options: str = AS_LINES) -> None:
+        recipes[name] = generate(query, options)
+        recipes[f"{name}.hits"] = generate(f"{query} WHERE {is_hit(number)}", options)
+
+    log_line = """concat_ws(' ', stamp(e), host(e), pick(e, 8, ['INFO', 'INFO', 'WARN', 'ERROR']),
+        'req=' || request(e), 'GET', route(e), 'code=' || status(e), draw(e, 9, 9000) || 'ms')"""
+    for prefix, count in (("", lines), ("tiny-", TINY_LINES)):
+        recipes[f"{prefix}keys.txt"] = generate(f"SELECT md5(i::TEXT) FROM range({count}) t(i)")
+        probes = f"SELECT md5(({probe('i', count)})::TEXT) FROM range({count}) t(i)"
+        with_hits(f"{prefix}probes.txt", probes, "i")
+        recipes[f"{prefix}app.log"] = generate(f"SELECT {log_line} FROM {events(count)}")
+        recipes[f"{prefix}app.log.firsts"] = generate(f"SELECT {log_line} FROM {firsts(count)}")
+
+    # Few enough that checking a new filter takes no time.
+    sample = f"range({lines // 100}) t(i)"
+    with_hits("sample.txt", f"SELECT md5(({probe('i')})::TEXT) FROM {sample}", "i")
+    recipes["ints.txt"] = generate(f"SELECT hash(i) >> 8 FROM range({lines}) t(i)")
+    with_hits("int-sample.txt", f"SELECT hash({probe('i')}) >> 8 FROM {sample}", "i")
+
+    records = lines // 2
+    session = f"md5(({probe('e')})::TEXT)"
+    as_json = f"""to_json({{'time': stamp(e), 'host': host(e),
+        'req': {{'id': request(e), 'path': route(e), 'status': status(e)}},
+        'client': {{'session': {session}}}}})"""
+    as_columns = f"""stamp(e) AS time, host(e) AS host, request(e) AS id, route(e) AS path,
+        pick(e, 10, ['curl/8.5.0', 'Mozilla/5.0 (KHTML, like Gecko)', 'okhttp/4.12']) AS agent,
+        {session} AS session, status(e) AS status"""
+    for name, columns, options in (
+        ("access.jsonl", as_json, AS_LINES),
+        ("access.csv", as_columns, "FORMAT csv, HEADER true"),
+        ("access.tsv", as_columns, "FORMAT csv, HEADER false, DELIMITER '\t'"),
+    ):
+        with_hits(name, f"SELECT {columns} FROM {events(records)}", "e", options)
+        recipes[f"{name}.firsts"] = generate(f"SELECT {columns} FROM {firsts(records)}", options)
+
+    for name in ("keys.txt", "probes.txt", "app.log", "access.jsonl"):
+        recipes[f"{name}.gz"] = command(f"gzip -c {name}")
+        recipes[f"{name}.zst"] = command(f"zstd -qc {name}")
+    return recipes | {
+        "keys.jsonl": generate(
+            f"SELECT to_json({{'n': i, 'user': {{'id': md5(i::TEXT)}}}}) FROM range({lines}) t(i)"
+        ),
+        "keys.csv": generate(
+            f"SELECT i AS n, md5(i::TEXT) AS id FROM range({lines}) t(i)", "FORMAT csv, HEADER true"
+        ),
+        "keys.nul": command(r"tr '\n' '\0'").reading("keys.txt"),
+        "keys.utf16": command("iconv -f UTF-8 -t UTF-16").reading("keys.txt"),
+        "keys-even.txt": command("sed -n 2~2p keys.txt"),
+        "keys-odd.txt": command("sed -n 1~2p keys.txt"),
+    }
+
+
+def _writing_recipes(lines: int) -> dict[str, Command]:
+    """Each program's index of the keys, which queries find ready."""
+    recipes = {
+        "keys.duckdb": duckdb(
+            "ATTACH 'keys.duckdb' AS db; CREATE TABLE db.keys AS"
+            " FROM read_csv('keys.txt', header = false, columns = {'key': 'TEXT'})"
+        ),
+        "even.bloom": bloomline(f"build -o even.bloom -n {lines} keys-even.txt"),
+        "odd.bloom": bloomline(f"build -o odd.bloom -n {lines} keys-odd.txt"),
+    }
+    for stem, count in (("keys", lines), ("tiny-keys", TINY_LINES)):
+        recipes[f"{stem}.bloom"] = bloomline(f"build -o {stem}.bloom {stem}.txt")
+        recipes[f"{stem}.poppy"] = poppy_create(f"{stem}.poppy", f"{stem}.txt")
+        recipes[f"{stem}.dcso"] = dcso_create(f"{stem}.dcso", f"{stem}.txt", count)
+    return recipes
+
+
+def poppy_create(path: str, keys: str) -> Command:
+    return command(f"{POPPY} create -p {RATE} {path} {keys}")
+
+
+def dcso_create(path: str, keys: str, count: int) -> Command:
+    return command(f"bloom create -n {count} -p {RATE} {path}").reading(keys)

@@ -1,0 +1,25 @@
+"""The `python` group, which python/benches/peers.py times."""
+
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from .tools import ROOT, from_environment, virtualenv
+
+NAME = "python"
+PACKAGE = ROOT / "python"
+
+
+@cache
+def prepare() -> Path:
+    """An interpreter that has the package and its peers."""
+    if python := from_environment("PACKAGE_PYTHON"):
+        return python
+    # Older versions of pip do not know dependency groups.
+    virtualenv("package", "pip>=25.1")
+    return virtualenv("package", f"--group={PACKAGE / 'pyproject.toml'}:bench", PACKAGE)
+
+
+def run() -> str:
+    script = PACKAGE / "benches" / "peers.py"
+    return subprocess.check_output([prepare(), script, "--markdown"], text=True).strip()
