@@ -1,5 +1,6 @@
 //! Records in, first sightings out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -7,9 +8,9 @@ use std::time::{Duration, SystemTime};
 use super::DedupOptions;
 use super::clock::Clock;
 use super::growing::RUN_KEYS;
-use super::stages::{Pending, Stages};
+use super::stages::{Allowance, Pending, Stages};
 use super::state::State;
-use super::window::quarter_of;
+use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
 use crate::error::Result;
 use crate::hash::KeyHasher;
 use crate::key::{Key, Keys, Kinds, unix_nanoseconds, window};
@@ -49,6 +50,8 @@ pub struct Deduper {
     store: Option<(PathBuf, WriteLock)>,
     uncommitted: bool,
     pending: Pending,
+    /// The refused keys that this batch has emitted again, and the quarter in which it last did.
+    repaid: BTreeMap<u128, i64>,
     counts: Counts,
     /// The memory in use when growth was refused. Nothing is tried again until it falls.
     stuck_at: Option<u64>,
@@ -152,6 +155,7 @@ impl Deduper {
             store,
             uncommitted: false,
             pending: Pending::default(),
+            repaid: BTreeMap::new(),
             counts: Counts::default(),
             stuck_at: None,
         })
@@ -181,9 +185,10 @@ impl Deduper {
     #[track_caller]
     pub fn first_seen(&mut self, keys: impl Keys, first: &mut [bool]) {
         check_one_answer_per_key(&keys, first);
+        let front = self.state.timeline.position.front;
         let quarter = self.advance_to_now();
         self.judge(&keys, quarter, first);
-        self.tally(first);
+        self.finish_batch(front, first);
     }
 
     /// Like [`first_seen`](Self::first_seen), with the window running on each record's own time.
@@ -208,24 +213,31 @@ impl Deduper {
             .iter()
             .map(|time| time.map(|time| quarter_of(unix_nanoseconds(time), length)))
             .collect();
+        let before = self.state.timeline.position;
         let mut start = 0;
         for run in quarters.chunk_by(|a, b| a == b) {
             let end = start + run.len();
-            let judged_from =
-                run[0].map_or(end, |quarter| start + self.state.timeline.admit(quarter, run.len()));
-            first[start..judged_from].fill(true);
-            self.counts.unjudged += (judged_from - start) as u64;
-            if let Some(quarter) = run[0] {
-                let new_keys = self.judge(
-                    &window(&keys, judged_from..end),
-                    quarter,
-                    &mut first[judged_from..end],
-                );
-                self.state.timeline.witness(quarter, new_keys);
+            while start < end {
+                let timeline = &mut self.state.timeline;
+                let judged_from =
+                    run[0].map_or(end, |quarter| start + timeline.admit(quarter, end - start));
+                first[start..judged_from].fill(true);
+                self.counts.unjudged += (judged_from - start) as u64;
+                start = end;
+                let Some(quarter) = run[0] else { break };
+                // Any record ahead may move the front, so they go singly: batching must not matter.
+                let ahead = timeline.is_ahead(quarter);
+                if ahead {
+                    start = judged_from + 1;
+                }
+                let judged = window(&keys, judged_from..start);
+                if self.judge(&judged, quarter, &mut first[judged_from..start]) > 0 && ahead {
+                    self.state.timeline.witness(quarter);
+                }
             }
-            start = end;
         }
-        self.tally(first);
+        self.uncommitted |= self.state.timeline.position != before;
+        self.finish_batch(before.front, first);
     }
 
     /// Takes back the first sightings of a batch that a sink refused: the next sighting of each
@@ -309,14 +321,22 @@ impl Deduper {
     }
 
     fn judge_pending(&mut self, quarter: i64, first: &mut [bool]) {
-        let Self { state, pending, .. } = self;
+        let Self { state, pending, repaid, .. } = self;
         first.fill(pending.len() < first.len());
         if pending.len() < first.len() {
             pending.mark(first, false);
         }
         let mut owed = Vec::new();
-        if !state.refused.is_empty() {
-            owed.extend(pending.iter().filter(|(_, digest)| state.refused.remove(digest)));
+        if !state.refused.is_empty() || !repaid.is_empty() {
+            // A refused batch that spans windows may hold several first sightings of one key.
+            owed.extend(pending.iter().filter(|&(_, digest)| {
+                let is_owed = state.refused.remove(&digest)
+                    || repaid.get(&digest).is_some_and(|&last| !in_reach(last, quarter));
+                if is_owed {
+                    repaid.insert(digest, quarter);
+                }
+                is_owed
+            }));
         }
         state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
         self.learn_pending(quarter, first);
@@ -340,9 +360,15 @@ impl Deduper {
         } else {
             self.max_memory.saturating_sub(used)
         };
-        let stages = timeline.generation(quarter, |guess| rule.stages(guess.or(self.expected)));
+        // A stage takes a generation's share at most, or a high guess would starve the next ones.
+        let sharers = if rule.window.is_some() { STEADY_GENERATIONS as u64 } else { 1 };
+        let allowance = Allowance { spare_bytes, stage_bytes: self.max_memory / sharers };
+        // A time ahead of the front may be wild, and then its generation stays nearly empty.
+        let is_doubtful = timeline.position.front.is_some() && timeline.is_ahead(quarter);
+        let expected = self.expected.filter(|_| !is_doubtful);
+        let stages = timeline.generation(quarter, |guess| rule.stages(guess.or(expected)));
         let before = stages.count();
-        let outcome = stages.learn(pending, first, spare_bytes);
+        let outcome = stages.learn(pending, first, allowance);
         let learned = stages.count() - before;
         if outcome.is_err() {
             pending.mark(first, true);
@@ -360,7 +386,11 @@ impl Deduper {
         }
     }
 
-    fn tally(&mut self, first: &[bool]) {
+    fn finish_batch(&mut self, front_before: Option<i64>, first: &[bool]) {
+        self.repaid.clear();
+        if self.state.timeline.position.front != front_before {
+            self.state.forget_expired_refusals();
+        }
         self.counts.read += first.len() as u64;
         self.counts.emitted += count_true(first);
     }

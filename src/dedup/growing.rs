@@ -1,6 +1,6 @@
 //! The growing filter on its own.
 
-use super::stages::{Pending, Stages};
+use super::stages::{Allowance, Pending, Stages};
 use crate::error::Result;
 use crate::filter::BloomFilter;
 use crate::key::{Key, Keys, window};
@@ -58,7 +58,7 @@ impl GrowingFilter {
         new.fill(false);
         for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
             self.pending.refill(&self.prober, window(&keys, start..start + new.len()));
-            self.stages.learn(&mut self.pending, new, u64::MAX)?;
+            self.stages.learn(&mut self.pending, new, Allowance::UNLIMITED)?;
         }
         Ok(())
     }

@@ -146,11 +146,12 @@ impl DedupOptions {
         state: State,
         store: Option<(std::path::PathBuf, WriteLock)>,
     ) -> Result<Deduper> {
-        if let Some(expected) = self
-            .expected
-            .filter(|_| self.max_memory.is_none() && state.timeline.generations.is_empty())
-        {
-            check_available(Plan::for_rate(expected, state.rule.rate)?.bytes())?;
+        if let Some(expected) = self.expected.filter(|_| state.timeline.generations.is_empty()) {
+            let wanted = Plan::for_rate(expected, state.rule.rate).map(|plan| plan.bytes());
+            check_available(match self.max_memory {
+                Some(limit) => wanted.unwrap_or(limit).min(limit),
+                None => wanted?,
+            })?;
         }
         let max_memory =
             self.max_memory.or_else(|| Some(SystemMemory::read()?.total / 2)).unwrap_or(u64::MAX);

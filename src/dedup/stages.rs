@@ -27,6 +27,25 @@ const EXPECTED_STAGE_SHARE: f64 = 1.0 / 2.0;
 /// A stage smaller than this is not worth its probe when memory runs out.
 const MIN_CAPACITY: u64 = 256;
 
+/// Holds [`MIN_CAPACITY`] keys at any rate, so a limit on one stage never goes below it.
+const MIN_STAGE_BYTES: u64 = 4096;
+
+/// Doubling reaches the largest filter in half as many. It bounds what a saved state can ask for.
+pub(super) const MAX_STAGES: usize = 64;
+
+/// The memory that growth may take.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    /// For all new stages together.
+    pub(super) spare_bytes: u64,
+    /// For any one of them.
+    pub(super) stage_bytes: u64,
+}
+
+impl Allowance {
+    pub(super) const UNLIMITED: Self = Self { spare_bytes: u64::MAX, stage_bytes: u64::MAX };
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Stage {
     pub(super) filter: BloomFilter,
@@ -160,12 +179,12 @@ impl Stages {
     }
 
     /// Learns the pending keys in order, and marks the new ones in `new`. Fails if it would have
-    /// to grow by more than `spare_bytes`; the unknown keys that it could not learn stay pending.
+    /// to grow past its allowance; the unknown keys that it could not learn stay pending.
     pub(super) fn learn(
         &mut self,
         pending: &mut Pending,
         new: &mut [bool],
-        mut spare_bytes: u64,
+        Allowance { mut spare_bytes, stage_bytes }: Allowance,
     ) -> Result<()> {
         drop_known(self.stages.split_last().map_or(&[], |(_, full)| full), pending);
         loop {
@@ -178,7 +197,7 @@ impl Stages {
                 return Ok(());
             }
             if self.stages.last().is_none_or(|open| open.room() == 0) {
-                spare_bytes -= self.grow(spare_bytes)?;
+                spare_bytes -= self.grow(spare_bytes.min(stage_bytes.max(MIN_STAGE_BYTES)))?;
             }
         }
     }
@@ -187,8 +206,8 @@ impl Stages {
         self.budget - self.stages.iter().map(|stage| stage.filter.header.rate).sum::<f64>()
     }
 
-    /// The size of the next stage if memory were no object.
-    fn next_plan(&self) -> Result<Plan> {
+    /// The size of the next stage if memory for `most_keys` were at hand.
+    fn next_plan(&self, most_keys: u64) -> Result<Plan> {
         let (capacity, share) = match (self.count(), self.expected) {
             (0, Some(expected)) => (expected.max(1), EXPECTED_STAGE_SHARE),
             (held, _) => (
@@ -196,17 +215,18 @@ impl Stages {
                 STAGE_SHARE,
             ),
         };
-        Plan::for_any_rate(capacity, self.unspent_rate() * share)
+        Plan::for_any_rate(capacity.min(most_keys), self.unspent_rate() * share)
     }
 
     /// Opens a stage, a smaller one if need be, and returns its size.
     fn grow(&mut self, spare_bytes: u64) -> Result<u64> {
         let refused = |needed| Err(Error::OutOfMemory { needed, available: Some(spare_bytes) });
         // At the limit this is asked again for every batch, so it must be quick.
-        if spare_bytes == 0 {
+        if spare_bytes == 0 || self.stages.len() >= MAX_STAGES {
             return refused(BLOCK_BYTES as u64);
         }
-        let mut plan = self.next_plan()?;
+        // A key takes more than a bit, and an absurd count would have no plan to shrink.
+        let mut plan = self.next_plan(spare_bytes.saturating_mul(8).max(MIN_CAPACITY))?;
         while plan.bytes() > spare_bytes {
             let fitting =
                 (plan.capacity as f64 * spare_bytes as f64 / plan.bytes() as f64 * 0.99) as u64;

@@ -9,14 +9,14 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::stages::{Stage, Stages};
-use super::window::{MAX_GENERATIONS, Timeline};
+use super::stages::{MAX_STAGES, Stage, Stages};
+use super::window::{MAX_GENERATIONS, Position, Timeline};
 use crate::block::BLOCK_BYTES;
 use crate::error::Result;
 use crate::format::{
     FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
 };
-use crate::key::Kinds;
+use crate::key::{Digest, Kind, Kinds};
 use crate::sizing::check_rate;
 use crate::spec::Spec;
 use crate::store::{replace, with_stored};
@@ -35,10 +35,14 @@ pub(super) struct Rule {
 }
 
 impl Rule {
+    /// The most generations that are alive at once.
+    fn generations(&self) -> usize {
+        if self.window.is_some() { MAX_GENERATIONS } else { 1 }
+    }
+
     /// An empty generation, with its share of the rate.
     pub(super) fn stages(&self, expected: Option<u64>) -> Stages {
-        let generations = if self.window.is_some() { MAX_GENERATIONS } else { 1 };
-        Stages::new(self.hashing, self.rate / generations as f64, expected)
+        Stages::new(self.hashing, self.rate / self.generations() as f64, expected)
     }
 }
 
@@ -65,7 +69,9 @@ struct StateFields {
     refused: u64,
     key_rule_bytes: u64,
     directory_checksum: u64,
-    unused: [u64; 2],
+    earliest_ahead: i64,
+    ahead_in_a_row: u32,
+    late_in_a_row: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -97,6 +103,14 @@ impl State {
         }
     }
 
+    /// A refused key that no generation holds is first anyway, and may never be retried.
+    pub(super) fn forget_expired_refusals(&mut self) {
+        self.refused.retain(|&bits| {
+            let digest = Digest::new(Kind::Text, bits);
+            self.timeline.generations.iter().any(|generation| generation.stages.contains(digest))
+        });
+    }
+
     pub(super) fn save(&self, path: &Path) -> Result<()> {
         replace(path, FileType::DedupState, |out| self.write_to(out))
     }
@@ -119,17 +133,21 @@ impl State {
             bytemuck::cast_slice(&refused),
             self.rule.key_rule.as_bytes(),
         ];
+        let Position { front, ahead, late_in_a_row } = self.timeline.position;
+        let (ahead_in_a_row, earliest_ahead) = ahead.unwrap_or((0, NO_TIME));
         let fields = StateFields {
             hashing: HashingFields::new(&self.rule.hashing, self.kinds),
             rate: self.rule.rate,
             window_nanoseconds: self.rule.window.map_or(0, |window| window.as_nanos() as u64),
-            front: self.timeline.front.unwrap_or(NO_TIME),
+            front: front.unwrap_or(NO_TIME),
             latest_arrival: self.latest_arrival.unwrap_or(NO_TIME),
             stages: listed.len() as u64,
             refused: refused.len() as u64,
             key_rule_bytes: self.rule.key_rule.len() as u64,
             directory_checksum: checksum(directory),
-            unused: [0; 2],
+            earliest_ahead,
+            ahead_in_a_row,
+            late_in_a_row,
         };
         write_envelope(FileType::DedupState, fields, out)?;
         directory.iter().try_for_each(|part| out.write_all(part))?;
@@ -164,7 +182,19 @@ impl State {
         state.kinds = kinds;
         state.refused = refused.into_iter().collect();
         state.latest_arrival = (fields.latest_arrival != NO_TIME).then_some(fields.latest_arrival);
-        state.timeline.front = (fields.front != NO_TIME).then_some(fields.front);
+        state.timeline.position = Position {
+            front: (fields.front != NO_TIME).then_some(fields.front),
+            ahead: (fields.ahead_in_a_row > 0)
+                .then_some((fields.ahead_in_a_row, fields.earliest_ahead)),
+            late_in_a_row: fields.late_in_a_row,
+        };
+        let generations = || listed.chunk_by(|a, b| a.quarter == b.quarter);
+        if !state.timeline.position.is_in_range()
+            || generations().count() > state.rule.generations()
+            || generations().any(|stages| stages.len() > MAX_STAGES)
+        {
+            return Err(stored.damaged("its generations are out of range"));
+        }
         for StageFields { quarter, count } in listed {
             let padding_bytes = aligned(offset) - offset;
             let padding: Vec<u8> = read_next(&stored, &mut offset, padding_bytes)?;

@@ -16,15 +16,17 @@ const REACH: i64 = 4;
 /// Quarters kept behind the front: its reach, and one more for records slightly out of order.
 const KEPT_BEHIND: i64 = REACH + 1;
 
-/// Generations alive at once, which share the rate: the front, those behind it, and as many for
-/// times ahead of it.
-pub(super) const MAX_GENERATIONS: usize = 2 * (KEPT_BEHIND as usize + 1);
+/// Generations alive in a steady stream: the front and those behind it.
+pub(super) const STEADY_GENERATIONS: usize = KEPT_BEHIND as usize + 1;
+
+/// Generations alive at once, which share the rate: as many again for times ahead of the front.
+pub(super) const MAX_GENERATIONS: usize = 2 * STEADY_GENERATIONS;
 
 /// This many new keys in a row from far ahead mean that time really jumped.
-const JUMP_WITNESSES: u64 = 3;
+const JUMP_WITNESSES: u32 = 3;
 
 /// This many late records in a row mean a replay, or that the front followed a wrong clock.
-const REWIND_WITNESSES: u64 = 10_000;
+const REWIND_WITNESSES: u32 = 10_000;
 
 /// The keys emitted in one quarter of a window. With no window there is one, for ever.
 #[derive(Debug)]
@@ -39,22 +41,38 @@ pub(super) fn quarter_of(nanoseconds: i128, window: Duration) -> i64 {
     quarter.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Timeline {
-    pub(super) generations: Vec<Generation>,
+/// Whether a key emitted in one quarter suppresses a record of the other.
+pub(super) fn in_reach(a: i64, b: i64) -> bool {
+    a.abs_diff(b) <= REACH as u64
+}
+
+/// Where the stream is. All of it is saved, since short runs must add up to a jump or a rewind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Position {
     /// The quarter that the stream has reached.
     pub(super) front: Option<i64>,
     /// The run of new keys far ahead of the front: how many, and their earliest quarter.
-    ahead: Option<(u64, i64)>,
-    late_in_a_row: u64,
+    pub(super) ahead: Option<(u32, i64)>,
+    pub(super) late_in_a_row: u32,
+}
+
+impl Position {
+    pub(super) fn is_in_range(&self) -> bool {
+        self.ahead.is_none_or(|(count, _)| count < JUMP_WITNESSES)
+            && self.late_in_a_row <= REWIND_WITNESSES
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Timeline {
+    pub(super) generations: Vec<Generation>,
+    pub(super) position: Position,
 }
 
 impl Timeline {
     /// Moves the front, and frees the generations that fall behind it.
     pub(super) fn move_to(&mut self, quarter: i64) {
-        self.front = Some(quarter);
-        self.ahead = None;
-        self.late_in_a_row = 0;
+        self.position = Position { front: Some(quarter), ..Position::default() };
         self.generations
             .retain(|generation| generation.quarter >= quarter.saturating_sub(KEPT_BEHIND));
     }
@@ -62,50 +80,45 @@ impl Timeline {
     /// Takes in `records` in a row that claim `quarter`, and returns how many of them, from the
     /// first, are too late to judge.
     pub(super) fn admit(&mut self, quarter: i64, records: usize) -> usize {
-        let Some(front) = self.front else { return 0 };
+        let position = &mut self.position;
+        let Some(front) = position.front else { return 0 };
         if quarter < front.saturating_sub(REACH) {
-            let late = (REWIND_WITNESSES - self.late_in_a_row).min(records as u64);
-            self.late_in_a_row += late;
-            self.ahead = None;
-            if late < records as u64 {
+            let late = records.min((REWIND_WITNESSES - position.late_in_a_row) as usize);
+            position.late_in_a_row += late as u32;
+            position.ahead = None;
+            if late < records {
                 self.move_to(quarter);
             }
-            return late as usize;
+            return late;
         }
-        self.late_in_a_row = 0;
+        position.late_in_a_row = 0;
         if quarter <= front.saturating_add(1) {
             self.move_to(front.max(quarter));
         }
         0
     }
 
-    /// Notes that `keys` new keys were emitted at `quarter`. If that is far ahead, they are
-    /// witnesses of a jump; repeats are not, as one wild record may come many times.
-    pub(super) fn witness(&mut self, quarter: i64, keys: u64) {
-        if keys == 0 || self.front.is_some_and(|front| quarter <= front) {
-            return;
-        }
-        // Key by key, so that the outcome does not depend on how records were batched.
-        for _ in 0..keys.min(2 * JUMP_WITNESSES) {
-            match self
-                .ahead
-                .map_or((1, quarter), |(count, earliest)| (count + 1, earliest.min(quarter)))
-            {
-                (JUMP_WITNESSES, earliest) => self.move_to(earliest),
-                run => self.ahead = Some(run),
-            }
-            if self.front == Some(quarter) {
-                return;
-            }
+    /// Whether the front has yet to reach `quarter`.
+    pub(super) fn is_ahead(&self, quarter: i64) -> bool {
+        Some(quarter) > self.position.front
+    }
+
+    /// Notes a new key far ahead of the front as a witness of a jump. Repeats are no witnesses,
+    /// as one wild record may come many times.
+    pub(super) fn witness(&mut self, quarter: i64) {
+        let (count, earliest) = self.position.ahead.unwrap_or((0, quarter));
+        match (count + 1, earliest.min(quarter)) {
+            (JUMP_WITNESSES, earliest) => self.move_to(earliest),
+            run => self.position.ahead = Some(run),
         }
     }
 
     /// The generations, other than its own, that judge a record of `quarter`.
     pub(super) fn others_in_reach(&self, quarter: i64) -> impl Iterator<Item = &Stages> {
-        let in_reach = move |generation: &&Generation| {
-            (1..=REACH as u64).contains(&generation.quarter.abs_diff(quarter))
+        let judges = move |generation: &&Generation| {
+            generation.quarter != quarter && in_reach(generation.quarter, quarter)
         };
-        self.generations.iter().rev().filter(in_reach).map(|generation| &generation.stages)
+        self.generations.iter().rev().filter(judges).map(|generation| &generation.stages)
     }
 
     /// The generation of `quarter`. If there is none, `open` makes it, given a guess at its count.
@@ -146,7 +159,7 @@ impl Timeline {
     fn make_room(&mut self) {
         if self.generations.len() >= MAX_GENERATIONS {
             let worth = |generation: &Generation| {
-                (Some(generation.quarter) <= self.front, generation.stages.count())
+                (!self.is_ahead(generation.quarter), generation.stages.count())
             };
             let least =
                 (0..self.generations.len()).min_by_key(|&index| worth(&self.generations[index]));
