@@ -19,6 +19,9 @@ const DEVIATIONS: f64 = 3.0;
 /// One cache miss fewer per key is worth this much more memory.
 const FEWER_BLOCKS_PREMIUM: f64 = 1.03;
 
+/// A memory budget that gives no better is refused. So near 1, rounding would pick the layout.
+const USELESS_RATE: f64 = 0.99;
+
 /// With this many entries per block, a probe passes with probability 1 to within rounding.
 const SATURATED_LOAD: f64 = 4096.0;
 
@@ -61,7 +64,7 @@ impl Plan {
                 blocks_per_key,
             })
             .min_by(|a, b| a.rate.total_cmp(&b.rate))
-            .filter(|plan| plan.rate < 1.0)
+            .filter(|plan| plan.rate < USELESS_RATE)
             .ok_or_else(|| {
                 Error::InvalidParameter(format!(
                     "{bytes} bytes cannot tell {capacity} keys from any others; allow more memory"

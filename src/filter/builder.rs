@@ -1,5 +1,7 @@
 //! Choosing a filter's size, hash, seed and normalisation.
 
+use std::fmt;
+
 use super::BloomFilter;
 use crate::error::Result;
 use crate::hash::{HashAlgorithm, random_seed};
@@ -24,7 +26,7 @@ pub const DEFAULT_RATE: f64 = 1e-6;
 /// assert!(filter.contains("alice"));
 /// # Ok::<(), bloomline::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[must_use]
 pub struct Builder {
     size: Size,
@@ -94,6 +96,10 @@ impl Builder {
         BloomFilter::like(&self.header(plan)?)
     }
 
+    pub(super) fn affords(&self, plan: &Plan) -> bool {
+        !matches!(self.size, Size::Memory(bytes) if plan.bytes() > bytes)
+    }
+
     pub(super) fn header(&self, plan: &Plan) -> Result<Header> {
         let seed = match (self.seed, self.hash) {
             (Some(seed), _) => seed,
@@ -109,5 +115,16 @@ impl Builder {
             normalization,
         };
         Ok(Header { spec, capacity: plan.capacity, rate: plan.rate, kinds: Kinds::default() })
+    }
+}
+
+/// Leaves out the seed, which may be a secret.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("size", &self.size)
+            .field("hash", &self.hash)
+            .field("normalization", &self.normalization)
+            .finish_non_exhaustive()
     }
 }

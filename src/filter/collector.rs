@@ -1,13 +1,12 @@
 //! Building a filter when the number of distinct keys is known only at the end.
 
 use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use positioned_io::ReadAt;
+use positioned_io::{ReadAt, WriteAt};
 use rayon::prelude::*;
 
 use super::parallel::{Tasks, is_worth_threads};
@@ -124,11 +123,10 @@ impl Collector {
     /// Builds the filter, on every thread of the current rayon pool.
     pub fn finish(mut self) -> Result<BloomFilter> {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let mut capacity = match self.sample_bits.load(Relaxed) {
-            0 => state.sample.len() as u64,
-            bits => ((state.sample.len() as f64 * f64::from(bits).exp2() * HEADROOM) as u64)
-                .min(state.count),
-        };
+        let (sampled, sample_bits) = (state.sample.len() as u64, self.sample_bits.load(Relaxed));
+        let most = if sample_bits == 0 { sampled } else { state.count };
+        let mut capacity =
+            ((sampled as f64 * f64::from(sample_bits).exp2() * HEADROOM) as u64).min(most);
         let mut plan = self.builder.plan(capacity)?;
         loop {
             let mut filter = self.builder.build_planned(&plan)?;
@@ -140,9 +138,15 @@ impl Collector {
                 return Ok(filter);
             }
             let blocks = plan.blocks;
-            capacity = capacity.max((estimate.count as u64).min(state.count));
+            capacity = capacity.max((estimate.count as u64).min(most));
             plan = self.builder.plan(capacity)?;
             plan.blocks = plan.blocks.max(blocks + blocks / 64 + 1);
+            // Under a memory budget it is the rate that gives way.
+            if !self.builder.affords(&plan) {
+                filter.header.capacity = capacity;
+                filter.header.rate = estimate.rate.min(1f64.next_down());
+                return Ok(filter);
+            }
         }
     }
 
@@ -169,7 +173,11 @@ impl State {
             Some(spool) => spool,
             none => none.insert(tempfile::tempfile_in(folder)?),
         };
-        spool.write_all(bytemuck::cast_slice(&digests))?;
+        // By offset, so that a write that fails halfway does not shift every later digest.
+        spool.write_all_at(
+            (self.spooled * size_of::<u128>()) as u64,
+            bytemuck::cast_slice(&digests),
+        )?;
         self.spooled += digests.len();
         Ok(())
     }
