@@ -1,0 +1,245 @@
+//! Windows on arrival time and on records' own times.
+
+use std::collections::HashMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bloomline::{DedupOptions, Deduper};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::support::{
+    ManualClock, Record, W, WINDOW, assert_fails, count_first, count_first_at, first_seen,
+    first_seen_at, random, scratch, seeded, time,
+};
+
+const QUARTER: u64 = W / 4;
+const FAR: u64 = 1_000 * W;
+
+fn options() -> DedupOptions {
+    Deduper::options().rate(1e-14).window(WINDOW)
+}
+
+/// Remembers for ever when each key was emitted.
+#[derive(Default)]
+struct Oracle(HashMap<u64, Vec<u64>>);
+
+impl Oracle {
+    fn is_first(&mut self, (key, seconds): Record) -> bool {
+        let emitted = self.0.entry(key).or_default();
+        let first = emitted.iter().all(|then| (then / QUARTER).abs_diff(seconds / QUARTER) > 4);
+        emitted.extend(first.then_some(seconds));
+        first
+    }
+}
+
+/// The seconds since the batch before, the number of records, and whether a restart follows.
+fn batches() -> impl Strategy<Value = Vec<(u64, u64, bool)>> {
+    let gaps = prop_oneof![8 => 0..QUARTER, 2 => 0..2 * W, 1 => Just(FAR)];
+    let lengths = prop_oneof![3 => 0..5u64, 3 => 0..300u64, 1 => 4_000..6_000u64];
+    vec((gaps, lengths, prop::bool::weighted(0.1)), 1..60)
+}
+
+/// Times that jump both ways, as from several hosts with wrong clocks.
+fn wild_records() -> impl Strategy<Value = Vec<Record>> {
+    let quarters = prop_oneof![8 => 0..14u64, 1 => 0..4_000u64];
+    vec((quarters, vec(0..25u64, 1..6)), 0..60).prop_map(|runs| {
+        let records = |(quarter, keys): (u64, Vec<u64>)| {
+            keys.into_iter().map(move |key| (key, quarter * QUARTER))
+        };
+        runs.into_iter().flat_map(records).collect()
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn output_equals_the_oracle_through_growth_and_restarts(
+        stream: u64,
+        distinct in prop_oneof![1..50u64, 1..30_000u64],
+        on_arrival: bool,
+        batches in batches(),
+    ) {
+        let ((_folder, path), clock) = (scratch("state"), ManualClock::default());
+        let open = || options().clock(clock.clone()).open(&path).unwrap();
+        let (mut deduper, mut oracle, mut now, mut start) = (open(), Oracle::default(), 0, 0);
+        for (gap, length, restart) in batches {
+            now += gap;
+            clock.set(now);
+            let keys: Vec<_> = (start..start + length).map(|n| random(stream, n) % distinct).collect();
+            // Records may be a quarter of the window out of order.
+            let jitter = |n| if on_arrival { 0 } else { random(!stream, n) % QUARTER };
+            let records: Vec<Record> = keys.iter().zip(start..).map(|(&key, n)| (key, now + jitter(n))).collect();
+            start += length;
+            let first = match on_arrival {
+                true => first_seen(&mut deduper, &keys),
+                false => first_seen_at(&mut deduper, &records),
+            };
+            prop_assert!(records.iter().map(|&record| oracle.is_first(record)).eq(first), "at {now}");
+            if restart {
+                deduper.commit().unwrap();
+                drop(deduper);
+                deduper = open();
+            }
+        }
+        prop_assert!(deduper.stats().current_rate <= 1e-14);
+    }
+
+    #[test]
+    fn wild_times_drop_only_repeats_in_any_batching(records in wild_records(), length in 2..40usize) {
+        let run = |length| -> Vec<bool> {
+            let mut deduper = options().build().unwrap();
+            records.chunks(length).flat_map(|batch| first_seen_at(&mut deduper, batch)).collect()
+        };
+        let first = run(1);
+        prop_assert_eq!(&run(length), &first);
+        prop_assert_eq!(&run(usize::MAX), &first);
+        for (index, &(key, seconds)) in records.iter().enumerate().filter(|&(index, _)| !first[index]) {
+            let suppresses = |(&(other, then), &emitted): (&Record, &bool)| {
+                emitted && other == key && then.abs_diff(seconds) <= W + QUARTER
+            };
+            prop_assert!(records[..index].iter().zip(&first).any(suppresses), "record {index}");
+        }
+    }
+}
+
+#[test]
+fn a_key_is_suppressed_for_one_window_and_a_quarter_at_most() {
+    for on_arrival in [true, false] {
+        for phase in [0, 1, QUARTER / 2, QUARTER - 1] {
+            let clock = ManualClock::default();
+            let mut deduper = options().clock(clock.clone()).build().unwrap();
+            let is_first = |&seconds: &u64| {
+                clock.set(seconds);
+                match on_arrival {
+                    true => deduper.is_first(7u64),
+                    false => first_seen_at(&mut deduper, &[(7, seconds)])[0],
+                }
+            };
+            let emitted: Vec<u64> = (phase..10 * W).filter(is_first).collect();
+            assert!(emitted.len() >= 8 && emitted[0] == phase, "{emitted:?}");
+            for pair in emitted.windows(2) {
+                assert!((W + 1..=W + QUARTER).contains(&(pair[1] - pair[0])), "{emitted:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn one_wild_time_expires_nothing() {
+    let eons = Duration::from_secs(1 << 40);
+    let mut deduper = options().build().unwrap();
+    assert_eq!(count_first_at(&mut deduper, 0..100, 0), 100);
+    for (key, wild) in
+        (1_000u64..).zip([time(FAR), UNIX_EPOCH + eons, UNIX_EPOCH - eons, UNIX_EPOCH])
+    {
+        let mut first = [false; 50];
+        deduper.first_seen_at(&[key; 50][..], &[Some(wild); 50], &mut first);
+        assert!(first[0]);
+        assert_eq!(count_first_at(&mut deduper, 0..100, 1), 0);
+    }
+    // More of them than there are generations, each among good records.
+    for n in 1..100 {
+        assert_eq!(first_seen_at(&mut deduper, &[(2_000 + n, n * FAR), (n, 2)]), [true, false]);
+    }
+}
+
+#[test]
+fn a_wild_first_record_does_not_make_the_rest_late() {
+    let mut deduper = options().build().unwrap();
+    assert_eq!(count_first_at(&mut deduper, 999..1_000, FAR), 1);
+    assert_eq!(count_first_at(&mut deduper, 0..100, 0), 100);
+    assert_eq!(count_first_at(&mut deduper, 0..100, 1), 0);
+}
+
+#[test]
+fn late_records_and_those_without_a_time_pass() {
+    let mut deduper = options().build().unwrap();
+    assert_eq!(count_first_at(&mut deduper, 0..10, FAR), 10);
+    assert_eq!(count_first_at(&mut deduper, 0..10, FAR - W), 0);
+    assert_eq!(count_first_at(&mut deduper, 0..10, FAR - W - 1), 10);
+    let mut first = [false; 3];
+    deduper.first_seen_at(&[0u64; 3][..], &[None, Some(time(FAR)), None], &mut first);
+    assert_eq!(first, [true, false, true]);
+    assert_eq!(deduper.stats().unjudged, 12);
+}
+
+#[test]
+fn a_replay_repeats_old_records_and_drops_recent_ones() {
+    let records: Vec<Record> = (0..40_000).map(|n| (n / 2, n / 10)).collect();
+    let mut deduper = options().build().unwrap();
+    let original = first_seen_at(&mut deduper, &records);
+    assert!(original.chunks(2).all(|pair| pair == [true, false]));
+    let replay = first_seen_at(&mut deduper, &records);
+    assert!(replay[..10_000].iter().all(|&first| first));
+    assert!(replay[10_000..30_000] == original[10_000..30_000]);
+    assert!(!replay[36_000..].contains(&true));
+}
+
+#[test]
+fn short_runs_add_up_to_a_jump_and_to_a_rewind() {
+    let (_folder, path) = scratch("state");
+    let run = |keys, seconds| {
+        let mut deduper = options().open(&path).unwrap();
+        let emitted = count_first_at(&mut deduper, keys, seconds);
+        deduper.commit().unwrap();
+        (emitted, deduper.stats().keys)
+    };
+    assert_eq!(run(0..100, 0), (100, 100));
+    assert_eq!([run(0..1, FAR), run(1..2, FAR), run(2..3, FAR)], [(1, 101), (1, 102), (1, 3)]);
+    // That clock was wrong, and the true times are now late.
+    for _ in 0..3 {
+        assert_eq!(run(0..4_000, 1).0, 4_000);
+    }
+    assert_eq!(run(2_000..4_000, 1).0, 0);
+}
+
+#[test]
+fn a_retried_batch_that_spans_windows_loses_nothing() {
+    let mut deduper = options().build().unwrap();
+    count_first_at(&mut deduper, 0..10, 0);
+    let records = [(77, 0), (77, 1), (77, 2 * W), (77, 2 * W + 1)];
+    let first = first_seen_at(&mut deduper, &records);
+    assert_eq!(first, [true, false, true, false]);
+    deduper.refuse(&[77u64; 4][..], &first);
+    assert_eq!(first_seen_at(&mut deduper, &records), first);
+    assert_eq!(first_seen_at(&mut deduper, &records), [false; 4]);
+}
+
+#[test]
+fn a_retried_key_is_suppressed_from_its_delivery() {
+    let clock = ManualClock::default();
+    let mut deduper = options().clock(clock.clone()).build().unwrap();
+    assert!(deduper.deliver(&[1u64][..], |_| Err::<(), _>(())).is_err());
+    for (seconds, first) in [(W, true), (2 * W, false), (2 * W + QUARTER, true)] {
+        clock.set(seconds);
+        assert_eq!(deduper.is_first(1u64), first, "at {seconds}");
+    }
+}
+
+#[test]
+fn a_clock_that_steps_never_stretches_a_window() {
+    let clock = ManualClock::default();
+    let mut deduper = options().clock(clock.clone()).build().unwrap();
+    for seconds in [FAR, FAR - 1, 0, 2 * FAR, 1] {
+        clock.set(seconds);
+        assert_eq!(count_first(&mut deduper, 0..100), 100, "at {seconds}");
+        assert_eq!(count_first(&mut deduper, 0..100), 0, "at {seconds}");
+    }
+}
+
+#[test]
+fn the_system_clock_is_the_default() {
+    let mut brief = options().window(Duration::from_millis(4)).build().unwrap();
+    let mut long = options().window(Duration::from_secs(86_400)).build().unwrap();
+    assert!(brief.is_first(1u64) && long.is_first(1u64));
+    std::thread::sleep(Duration::from_millis(10));
+    assert!(brief.is_first(1u64) && !long.is_first(1u64));
+}
+
+#[test]
+fn a_window_has_limits() {
+    for window in [Duration::ZERO, Duration::MAX] {
+        assert_fails(options().window(window).build(), "the window must be");
+    }
+}
