@@ -9,8 +9,9 @@ use crate::probe::Prober;
 use crate::simd::{Kernel, Lanes};
 use crate::spec::Spec;
 
-/// A filter given exactly its capacity looks this many deviations fuller less than once in a million.
-const NOISE_DEVIATIONS: f64 = 5.0;
+/// A filter given exactly its capacity looks this many deviations fuller less than once in a
+/// million. Five would do for a normal distribution, but a filter of a few blocks is skewed.
+const NOISE_DEVIATIONS: f64 = 6.0;
 
 /// What one pass over a filter's bits tells.
 #[derive(Clone, Copy, Debug, PartialEq)]
