@@ -129,8 +129,10 @@ macro_rules! keys {
 keys! {
     str, String => |key| Canonical::Bytes(key.as_bytes());
     [u8], Vec<u8> => |key| Canonical::Bytes(key);
-    u8, u16, u32, u64, usize => |key| Canonical::Unsigned(*key as u64);
-    i8, i16, i32, i64, isize => |key| Canonical::Signed(*key as i64);
+    u8, u16, u32, usize => |key| Canonical::Unsigned(*key as u64);
+    u64 => |key| Canonical::Unsigned(*key);
+    i8, i16, i32, isize => |key| Canonical::Signed(*key as i64);
+    i64 => |key| Canonical::Signed(*key);
     u128 => |key| Canonical::Wide { negative: false, magnitude: *key };
     i128 => |key| Canonical::Wide { negative: *key < 0, magnitude: key.unsigned_abs() };
     Decimal<'_> => |key| key.narrowest();

@@ -69,7 +69,8 @@ values! {
     bool => |value, encoder| encoder.boolean(*value);
     u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize => |value, encoder| encoder.primitive_integer(*value);
     Decimal<'_> => |value, encoder| encoder.decimal(*value);
-    f32, f64 => |value, encoder| encoder.float((*value).into());
+    f32 => |value, encoder| encoder.float((*value).into());
+    f64 => |value, encoder| encoder.float(*value);
     str, String => |value, encoder| encoder.text(value);
     SystemTime => |value, encoder| encoder.timestamp(unix_nanoseconds(*value));
 }

@@ -1,6 +1,6 @@
 //! Filters sized after their keys have been seen.
 
-use bloomline::{BloomFilter, Builder, Collector, HashAlgorithm, Kind};
+use bloomline::{BloomFilter, Builder, Collector, HashAlgorithm, Kind, Plan};
 
 use crate::support::{assert_fails, count_found, on_threads, scratch};
 
@@ -49,14 +49,29 @@ fn the_filter_is_the_same_at_any_thread_count() {
 }
 
 #[test]
-fn a_memory_budget_is_never_exceeded() {
-    // Nearly saturated tables are the ones that can come out worse than planned.
-    for (bytes, distinct) in [(64, 40), (64, 200), (640, 3_000), (4_096, 1_000), (50_000, 50_000)] {
-        for seed in 0..if distinct < 10_000 { 100 } else { 3 } {
-            let filter = collect(BloomFilter::builder().memory(bytes).seed(seed), distinct);
-            assert!(filter.header().spec.bytes() <= bytes);
-            assert_fits(&filter, distinct);
-        }
+fn unlucky_keys_get_more_memory_or_under_a_budget_an_honest_rate() {
+    const KEYS: u64 = 29;
+    let plan = Plan::for_memory(KEYS, 320).unwrap();
+    let by_rate = BloomFilter::builder().rate(plan.rate);
+    let is_unlucky = |&seed: &u128| {
+        let mut filter = by_rate.seed(seed).build_planned(&plan).unwrap();
+        filter.insert_batch(0..KEYS);
+        filter.estimate().rate > plan.rate
+    };
+    let builder = by_rate.seed((0..100_000).find(is_unlucky).unwrap());
+    let [grown, kept] = [builder, builder.memory(320)].map(|builder| collect(builder, KEYS));
+    assert_fits(&grown, KEYS);
+    assert_fits(&kept, KEYS);
+    assert!(grown.header().rate == plan.rate && grown.header().spec.bytes() > 320);
+    assert!(kept.header().rate > plan.rate && kept.header().spec.bytes() == 320);
+}
+
+#[test]
+fn a_memory_budget_is_kept() {
+    for (bytes, distinct) in [(64, 40), (640, 3_000), (4_096, 1_000), (50_000, 50_000)] {
+        let filter = collect(BloomFilter::builder().memory(bytes), distinct);
+        assert!(filter.header().spec.bytes() <= bytes);
+        assert_fits(&filter, distinct);
     }
     let collector = Collector::new(BloomFilter::builder().memory(64), ".").unwrap();
     collector.insert_batch(0..100_000).unwrap();

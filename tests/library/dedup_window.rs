@@ -126,6 +126,17 @@ fn a_key_is_suppressed_for_one_window_and_a_quarter_at_most() {
 }
 
 #[test]
+fn a_jump_ends_in_the_same_place_in_any_batching() {
+    let quarters = [(0, 0), (1, 0), (2, 0), (3, 9), (4, 9), (5, 10), (6, 10), (7, 5), (7, 5)];
+    let records = quarters.map(|(key, quarter)| (key, quarter * QUARTER));
+    for length in 1..=records.len() {
+        let mut deduper = options().build().unwrap();
+        records.chunks(length).for_each(|batch| _ = first_seen_at(&mut deduper, batch));
+        assert_eq!(deduper.stats().unjudged, 2, "in batches of {length}");
+    }
+}
+
+#[test]
 fn one_wild_time_expires_nothing() {
     let eons = Duration::from_secs(1 << 40);
     let mut deduper = options().build().unwrap();
