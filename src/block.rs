@@ -8,6 +8,9 @@ pub(crate) const WORDS: usize = 8;
 
 pub(crate) const BLOCK_BYTES: usize = size_of::<Block>();
 
+/// The bits of a pattern that pick one bit of a word.
+pub(crate) const SLICE_BITS: u64 = 6;
+
 /// How far to shift a pattern right to bring each word's 6-bit slice to the bottom.
 pub(crate) const SLICE_SHIFTS: [u64; WORDS] = [58, 52, 46, 40, 34, 28, 22, 16];
 

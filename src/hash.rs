@@ -117,6 +117,13 @@ impl KeyHasher {
         (self.algorithm == HashAlgorithm::Xxh3).then_some(self.seeds[Kind::Integer as usize].folded)
     }
 
+    /// The xxh3 seed and secret of text, if it is hashed with xxh3 just as it is.
+    #[inline(always)]
+    pub(crate) fn text_xxh3_secret(&self) -> Option<(u64, &[u8; 192])> {
+        let seed = &self.seeds[Kind::Text as usize];
+        self.plain_xxh3.then_some((seed.folded, &seed.xxh3_secret))
+    }
+
     #[inline(always)]
     fn xxh3(&self, kind: Kind, bytes: &[u8]) -> u128 {
         let seed = &self.seeds[kind as usize];

@@ -3,7 +3,7 @@
 use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
-use crate::key::{Digest, Keys, Kind, Kinds, keys_from_fn};
+use crate::key::{Digest, Digests, Keys, Kinds};
 use crate::probe::Prober;
 use crate::sizing::Plan;
 use crate::spec::{Header, Spec};
@@ -73,11 +73,6 @@ pub(super) struct Pending {
     answers: Vec<bool>,
 }
 
-/// Stages do not track kinds; their owner does.
-fn as_keys(digests: &[u128]) -> impl Keys {
-    keys_from_fn(digests.len(), |index| Some(Digest::new(Kind::Text, digests[index])))
-}
-
 impl Pending {
     /// Starts over with the keys of a batch, and returns their kinds.
     pub(super) fn refill(&mut self, prober: &Prober, keys: impl Keys) -> Kinds {
@@ -117,7 +112,7 @@ impl Pending {
     /// Drops the keys that `filter` holds.
     fn drop_known(&mut self, filter: &BloomFilter) {
         self.answers.resize(self.len(), false);
-        filter.contains_batch(as_keys(&self.digests), &mut self.answers);
+        filter.contains_batch(Digests(&self.digests), &mut self.answers);
         let Some(first_known) = self.answers.iter().position(|&known| known) else { return };
         let (digests, positions) = (self.digests.as_mut_slice(), self.positions.as_mut_slice());
         let mut kept = first_known;
@@ -132,7 +127,7 @@ impl Pending {
     fn insert_into(&mut self, stage: &mut Stage, new: &mut [bool]) {
         let taken = stage.room().min(self.len() as u64) as usize;
         self.answers.resize(taken, false);
-        stage.filter.insert_new_batch(as_keys(&self.digests[..taken]), &mut self.answers);
+        stage.filter.insert_new_batch(Digests(&self.digests[..taken]), &mut self.answers);
         self.digests.drain(..taken);
         for (position, &is_new) in self.positions.drain(..taken).zip(&self.answers) {
             new[position] = is_new;

@@ -66,7 +66,7 @@ impl AtomicBloomFilter {
     #[inline]
     pub fn insert(&self, key: impl Key) {
         self.record(key.canonical().kind().into());
-        self.prober.insert_one(&*self.blocks, self.prober.hasher.digest(key));
+        self.prober.insert_one::<false>(&mut &*self.blocks, self.prober.hasher.digest(key));
     }
 
     /// Adds a key, and returns whether it was new. Of threads that race here with one key, exactly
@@ -185,7 +185,7 @@ fn insert_once<G>(
         return false;
     }
     let _guard = lock();
-    prober.insert_one(blocks, digest)
+    prober.insert_one::<true>(&mut &*blocks, digest)
 }
 
 impl From<BloomFilter> for AtomicBloomFilter {

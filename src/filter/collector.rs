@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::parallel::{Tasks, is_worth_threads};
 use super::{BloomFilter, Builder};
 use crate::error::{Error, Result};
-use crate::key::{Digest, Keys, Kind, Kinds, keys_from_fn, window};
+use crate::key::{Digest, Digests, Keys, Kind, Kinds, window};
 use crate::probe::Prober;
 
 /// Digests beyond this many (64 MiB) go to a temporary file.
@@ -183,16 +183,12 @@ impl State {
     }
 
     fn replay(&self, filter: &mut BloomFilter) -> std::io::Result<()> {
-        // The caller restores the true kinds.
-        fn as_keys(digests: &[u128]) -> impl Keys {
-            keys_from_fn(digests.len(), |index| Some(Digest::new(Kind::Text, digests[index])))
-        }
         if self.in_memory.is_empty() {
             filter.extend(self.sample.iter().map(|&bits| Digest::new(Kind::Text, bits)));
             return Ok(());
         }
         let loader = filter.loader();
-        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(as_keys(digests)));
+        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(Digests(digests)));
         let Some(spool) = &self.spool else { return Ok(()) };
         // Tasks go out in order, which keeps the reads sequential for the disk.
         let mut workers: Vec<(Vec<u128>, std::io::Result<()>)> =
@@ -203,7 +199,7 @@ impl State {
                 (positions.start * size_of::<u128>()) as u64,
                 bytemuck::cast_slice_mut(digests),
             ) {
-                Ok(()) => loader.insert_batch(as_keys(digests)),
+                Ok(()) => loader.insert_batch(Digests(digests)),
                 Err(error) => *result = Err(error),
             }
         });

@@ -87,15 +87,20 @@ impl BloomFilter {
     /// Adds a key.
     #[inline]
     pub fn insert(&mut self, key: impl Key) {
-        self.insert_new(key);
+        self.insert_one::<false>(key);
     }
 
     /// Adds a key, and returns whether it was new. A new key is taken for an old one at the
     /// false-positive rate.
     #[inline]
     pub fn insert_new(&mut self, key: impl Key) -> bool {
+        self.insert_one::<true>(key)
+    }
+
+    #[inline(always)]
+    fn insert_one<const REPORT: bool>(&mut self, key: impl Key) -> bool {
         self.header.kinds |= key.canonical().kind().into();
-        self.prober.insert_one(&mut *self.blocks, self.prober.hasher.digest(key))
+        self.prober.insert_one::<REPORT>(&mut &mut *self.blocks, self.prober.hasher.digest(key))
     }
 
     /// Whether the key may have been added: always if it was, and at the false-positive rate if

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::BloomFilter;
-use super::parallel::Tasks;
-use crate::block::{Block, SPARE_PATTERN_BITS};
+use super::parallel::{Tasks, workers};
+use crate::block::{Block, SPARE_PATTERN_BITS, WORDS};
 use crate::key::{Keys, Kinds, window};
 use crate::probe::Prober;
 
@@ -24,7 +24,7 @@ const RANGES_PER_THREAD: usize = 32;
 const SCRATCH_BYTES: usize = 32 << 20;
 
 /// More entries would not amortise the lock any better, and would fall out of the cache.
-const BUCKET_ENTRIES: usize = 2048;
+const BUCKET_ENTRIES: usize = 768;
 
 /// Inserts into one [`BloomFilter`] from many threads. Keys are in the filter once this is dropped.
 ///
@@ -63,7 +63,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> Loader<'a> {
     pub(super) fn new(filter: &'a mut BloomFilter) -> Self {
-        let threads = rayon::current_num_threads();
+        let threads = workers();
         let range_bits = (filter.blocks.len() / (threads * RANGES_PER_THREAD))
             .max(1)
             .ilog2()
@@ -77,7 +77,7 @@ impl<'a> Loader<'a> {
             ranges,
             range_bits,
             // Off a power of two, so that the buckets' ends spread over the cache's sets.
-            bucket_entries: affordable.min(BUCKET_ENTRIES).saturating_sub(8).max(8),
+            bucket_entries: affordable.min(BUCKET_ENTRIES).saturating_sub(WORDS).max(3 * WORDS),
             idle: Mutex::default(),
         }
     }
@@ -92,17 +92,40 @@ impl<'a> Loader<'a> {
         let (entries, lengths) = (entries.as_mut_slice(), lengths.as_mut_slice());
         let (range_bits, bucket_entries) = (self.range_bits, self.bucket_entries);
         let in_range = (1 << range_bits) - 1;
-        let kinds = self.prober.for_each_entry(
+        let kinds = self.prober.for_each_group(
             keys,
             #[inline(always)]
-            move |block, pattern| {
-                let range = (block >> range_bits) as usize;
-                let (start, length) = (range * bucket_entries, lengths[range] as usize);
-                entries[start + length] = pattern & !OFFSET_MASK | block & in_range;
-                lengths[range] = length as u32 + 1;
-                if length + 1 == bucket_entries {
-                    self.set(range, &entries[start..start + bucket_entries]);
-                    lengths[range] = 0;
+            move |group, occupied| {
+                // All the places first: a load cannot always pass a store whose address is unknown.
+                let (mut places, mut fullest) = ([0; WORDS], 0);
+                occupied.for_each(
+                    #[inline(always)]
+                    |lane| {
+                        let range = (group.blocks[lane] >> range_bits) as usize;
+                        places[lane] = range * bucket_entries + lengths[range] as usize;
+                        lengths[range] += 1;
+                        fullest = fullest.max(lengths[range]);
+                    },
+                );
+                occupied.for_each(
+                    #[inline(always)]
+                    |lane| {
+                        entries[places[lane]] =
+                            group.patterns[lane] & !OFFSET_MASK | group.blocks[lane] & in_range
+                    },
+                );
+                // A bucket is full when it has no room for a whole group.
+                let is_full = |length: u32| length as usize + WORDS > bucket_entries;
+                if is_full(fullest) {
+                    for range in group.blocks.map(|block| (block >> range_bits) as usize) {
+                        if is_full(lengths[range]) {
+                            self.set(
+                                range,
+                                &entries[range * bucket_entries..]
+                                    [..std::mem::take(&mut lengths[range]) as usize],
+                            );
+                        }
+                    }
                 }
             },
         );

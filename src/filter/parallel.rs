@@ -1,13 +1,16 @@
 //! Splitting work over the caller's rayon pool, and knowing when not to.
 
-use std::ops::Range;
+use std::ops::{BitOr, Range};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 use super::exclusive::ITERATOR_BATCH;
 use super::{BloomFilter, Loader};
-use crate::key::{Key, Keys, window};
+use crate::block::{BLOCK_BYTES, Block};
+use crate::key::{Canonical, Digests, Key, Keys, Kinds, window};
+use crate::memory::Blocks;
 use crate::probe::{Line, Prober, check_one_answer_per_key};
 
 /// Keys per task: long enough to hide the pipeline's start and end, short enough to balance.
@@ -19,12 +22,30 @@ const PARALLEL_FROM_KEYS: usize = 128 << 10;
 /// With fewer pieces, likewise.
 const PARALLEL_FROM_PIECES: usize = 3;
 
-/// The most that the private tables of one parallel insert may take together.
-const PRIVATE_TABLES_BYTES: u64 = 32 << 20;
+/// Up to this many workers, each looking at every key costs less than sorting the entries.
+const MAX_PARTS: usize = 4;
+
+/// A smaller table is in the cache, where one thread sets bits as fast as several could agree on
+/// who does.
+const PARTS_FROM_BYTES: u64 = 4 << 20;
+
+/// With fewer keys for each worker, setting up a [`Loader`] costs more than it saves.
+const LOADER_FROM_KEYS: usize = 256 << 10;
+
+/// The digests that are made at once: 2 MiB, one huge page.
+const ROUND_KEYS: usize = 128 << 10;
+
+/// The threads of the current pool, but no more than can run at once: any others would only add
+/// scratch, and hold locks while they wait for a core.
+pub(super) fn workers() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(usize::MAX, usize::from));
+    rayon::current_num_threads().min(*CORES)
+}
 
 /// Looks at the size first, so that small work never starts the global pool.
 pub(super) fn is_worth_threads(keys: usize) -> bool {
-    keys >= PARALLEL_FROM_KEYS && rayon::current_num_threads() > 1
+    keys >= PARALLEL_FROM_KEYS && workers() > 1
 }
 
 /// Maps each piece of a table, in parallel if there are enough.
@@ -77,7 +98,7 @@ impl Tasks {
     }
 
     pub(super) fn run_on_every_thread(&self, work: impl Fn(Range<usize>) + Sync) {
-        self.run(0..rayon::current_num_threads(), |_, positions| work(positions));
+        self.run(0..workers(), |_, positions| work(positions));
     }
 }
 
@@ -121,39 +142,76 @@ impl BloomFilter {
         if !is_worth_threads(keys.size()) {
             return self.insert_batch(keys);
         }
-        match self.private_tables(keys.size()) {
-            Some(mut tables) => {
-                let workers = std::iter::once(&mut *self).chain(&mut tables);
-                Tasks::new(keys.size())
-                    .run(workers, |table, positions| table.insert_batch(window(&keys, positions)));
-                for table in &tables {
-                    self.union(table).expect("private tables have the filter's spec");
-                }
+        let hashes_cheaply = keys.key(0).is_some_and(|key| match key.canonical() {
+            Canonical::Unsigned(_) | Canonical::Signed(_) => {
+                self.prober.hasher.integer_xxh3_seed().is_some()
             }
-            // Workers would only trade the cache lines of a small table back and forth.
-            None if self.header.spec.bytes() < PRIVATE_TABLES_BYTES / 4
-                && keys.size() < 4 * PARALLEL_FROM_KEYS =>
-            {
-                self.insert_batch(keys)
-            }
-            None => self.loader().par_insert(keys),
+            canonical => matches!(canonical, Canonical::Hashed(_)),
+        });
+        let is_large = self.header.spec.bytes() >= PARTS_FROM_BYTES;
+        let parts = if is_large { workers().min(MAX_PARTS) } else { 1 };
+        if is_large && workers() > MAX_PARTS && keys.size() >= workers() * LOADER_FROM_KEYS {
+            self.loader().par_insert(keys);
+        } else if hashes_cheaply && is_large {
+            let kinds = self.insert_by_parts(parts, &[keys]);
+            self.header.kinds |= kinds;
+        } else if !hashes_cheaply
+            && let Ok(mut scratch) =
+                Blocks::zeroed((ROUND_KEYS * size_of::<u128>() / BLOCK_BYTES) as u64)
+        {
+            // On a thread of the pool, which then stays awake from one round to the next.
+            rayon::scope(|_| {
+                self.insert_in_rounds(parts, &keys, bytemuck::cast_slice_mut(&mut scratch))
+            });
+        } else {
+            self.insert_batch(keys);
         }
     }
 
-    /// An empty table for each further thread, if the filter is small enough that filling them
-    /// and merging them beats sorting the entries by range.
-    fn private_tables(&self, keys: usize) -> Option<Vec<Self>> {
-        /// Clearing and merging a block costs about as much as setting this many entries.
-        const ENTRIES_PER_BLOCK: u64 = 12;
-        let (spec, further) = (self.header.spec, rayon::current_num_threads() as u64 - 1);
-        let pays = spec.bytes() * further <= PRIVATE_TABLES_BYTES
-            && keys as u64 * u64::from(spec.blocks_per_key)
-                >= spec.blocks * further * ENTRIES_PER_BLOCK;
-        let table = |_| {
-            let table = Self::like(&self.header).ok()?;
-            Some(Self { prober: self.prober.clone(), ..table })
+    /// Each worker owns one part of the table, and picks its own entries out of all the keys.
+    fn insert_by_parts(&mut self, parts: usize, batches: &[impl Keys + Sync]) -> Kinds {
+        let (prober, part_blocks) = (&self.prober, self.blocks.len().div_ceil(parts));
+        let insert = |(index, part): (usize, &mut [Block])| {
+            let first = (index * part_blocks) as u64;
+            batches
+                .iter()
+                .fold(Kinds::default(), |kinds, keys| kinds | prober.insert_part(part, first, keys))
         };
-        pays.then(|| (0..further).map(table).collect())?
+        self.blocks
+            .par_chunks_mut(part_blocks)
+            .enumerate()
+            .map(insert)
+            .reduce(Kinds::default, BitOr::bitor)
+    }
+
+    /// For keys that are too costly to hash in every worker: hash some in parallel, then insert.
+    fn insert_in_rounds(&mut self, parts: usize, keys: &(impl Keys + Sync), scratch: &mut [u128]) {
+        let task_keys = (ROUND_KEYS / (8 * workers())).max(1024);
+        for round in (0..keys.size()).step_by(ROUND_KEYS) {
+            let tasks = scratch[..ROUND_KEYS.min(keys.size() - round)]
+                .par_chunks_mut(task_keys)
+                .enumerate();
+            let hash = tasks.map(|(task, digests)| {
+                let (start, mut count) = (round + task * task_keys, 0);
+                let kinds = self.prober.for_each_digest(
+                    window(keys, start..start + digests.len()),
+                    |_, digest| {
+                        digests[count] = digest;
+                        count += 1;
+                    },
+                );
+                (kinds, Digests(&digests[..count]))
+            });
+            let (kinds, batches): (Vec<Kinds>, Vec<Digests<'_>>) = hash.unzip();
+            self.header.kinds = kinds.into_iter().fold(self.header.kinds, BitOr::bitor);
+            if parts > 1 {
+                self.insert_by_parts(parts, &batches);
+            } else {
+                batches.iter().for_each(|&digests| {
+                    _ = self.prober.insert(&mut *self.blocks, digests, |_, _| {})
+                });
+            }
+        }
     }
 
     /// [`contains_batch`](Self::contains_batch) on every thread of the current rayon pool. Small

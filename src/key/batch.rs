@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Key;
+use super::{Canonical, Digest, Key, Kind};
 
 /// A batch of keys: a slice, array or `Vec`, a range of `u64`, or [`keys_from_fn`].
 ///
@@ -14,6 +14,29 @@ pub trait Keys {
 
     /// The key at `index`, which is below [`size`](Self::size). It may be asked for more than once.
     fn key(&self, index: usize) -> Option<impl Key>;
+
+    /// Gives `prefetch` the addresses of keys some way past the eight from `start`. While the
+    /// filter's own misses fill the queue, the hardware does not fetch them in time.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn look_ahead(&self, _start: usize, _prefetch: impl Fn(*const u8)) {}
+}
+
+#[inline(always)]
+fn look_ahead_in<K: Key>(keys: &[K], start: usize, prefetch: impl Fn(*const u8)) {
+    /// The text of a key is asked for this far ahead, and its place in the slice twice as far.
+    const DISTANCE: usize = 128;
+    let Some(ahead) = keys.get(start + DISTANCE..).and_then(<[K]>::first_chunk::<8>) else {
+        return;
+    };
+    for offset in (0..size_of_val(ahead)).step_by(64) {
+        prefetch(ahead.as_ptr().wrapping_add(DISTANCE).cast::<u8>().wrapping_add(offset));
+    }
+    for key in ahead {
+        if let Canonical::Bytes(text) = key.canonical() {
+            prefetch(text.as_ptr());
+        }
+    }
 }
 
 /// A batch of `size` keys that `key` makes on demand.
@@ -35,11 +58,51 @@ pub fn keys_from_fn<K: Key, F: Fn(usize) -> Option<K>>(size: usize, key: F) -> i
 /// The part of a batch at `positions`.
 #[inline(always)]
 pub(crate) fn window<B: Keys + ?Sized>(keys: &B, positions: Range<usize>) -> impl Keys {
-    keys_from_fn(
-        positions.len(),
-        #[inline(always)]
-        move |index| keys.key(positions.start + index),
-    )
+    Window { keys, start: positions.start, size: positions.len() }
+}
+
+struct Window<'a, B: ?Sized> {
+    keys: &'a B,
+    start: usize,
+    size: usize,
+}
+
+impl<B: Keys + ?Sized> Keys for Window<'_, B> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
+    fn key(&self, index: usize) -> Option<impl Key> {
+        self.keys.key(self.start + index)
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        self.keys.look_ahead(self.start + start, prefetch);
+    }
+}
+
+/// The bits of digests as keys. They all pass for text, so their owner has to track the kinds.
+#[derive(Clone, Copy)]
+pub(crate) struct Digests<'a>(pub(crate) &'a [u128]);
+
+impl Keys for Digests<'_> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn key(&self, index: usize) -> Option<impl Key> {
+        Some(Digest::new(Kind::Text, self.0[index]))
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        look_ahead_in(self.0, start, prefetch);
+    }
 }
 
 struct FromFn<F> {
@@ -71,6 +134,11 @@ macro_rules! slices {
             fn key(&self, index: usize) -> Option<impl Key> {
                 Some(&self[index])
             }
+
+            #[inline(always)]
+            fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+                look_ahead_in(self, start, prefetch);
+            }
         }
     )+};
 }
@@ -99,5 +167,10 @@ impl<B: Keys + ?Sized> Keys for &B {
     #[inline(always)]
     fn key(&self, index: usize) -> Option<impl Key> {
         (**self).key(index)
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        (**self).look_ahead(start, prefetch);
     }
 }

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use batch::window;
+pub(crate) use batch::{Digests, window};
 pub use batch::{Keys, keys_from_fn};
 pub use decimal::Decimal;
 pub use encoder::Encoder;

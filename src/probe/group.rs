@@ -5,14 +5,14 @@ use super::walk::Walk;
 use crate::block::WORDS;
 use crate::hash::KeyHasher;
 use crate::key::{Canonical, Key, Keys, Kind, Kinds};
-use crate::simd::{Kernel, Lanes, xxh3_128_of_words};
+use crate::simd::{Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words};
 
 /// The lanes of a group that hold a key, one bit each.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Occupied(u8);
+#[derive(Clone, Copy)]
+pub(crate) struct Occupied(pub(super) u8);
 
 impl Occupied {
-    const ALL: Self = Self(u8::MAX);
+    pub(super) const ALL: Self = Self(u8::MAX);
 
     /// The first `count` lanes, or all of them.
     #[inline(always)]
@@ -37,6 +37,30 @@ impl Occupied {
     }
 }
 
+/// What the hashes across lanes need from a [`KeyHasher`], read once so that it stays in registers.
+#[derive(Clone, Copy)]
+pub(super) struct GroupHasher<'a> {
+    one_by_one: &'a KeyHasher,
+    integer_seed: Option<u64>,
+    text_secret: Option<(u64, &'a [u8; 192])>,
+    looks_ahead: bool,
+}
+
+impl<'a> GroupHasher<'a> {
+    #[inline(always)]
+    pub(super) fn new(prober: &'a Prober) -> Self {
+        /// With a smaller table, the hardware keeps up with the keys by itself.
+        const LOOK_AHEAD_FROM_BLOCKS: u64 = 1 << 16;
+        let hasher = &prober.hasher;
+        Self {
+            one_by_one: hasher,
+            integer_seed: hasher.integer_xxh3_seed(),
+            text_secret: hasher.text_xxh3_secret(),
+            looks_ahead: prober.blocks >= LOOK_AHEAD_FROM_BLOCKS,
+        }
+    }
+}
+
 /// The digests of up to eight neighbouring keys.
 pub(super) struct Group<L: Lanes> {
     pub(super) low: L::Vector,
@@ -48,11 +72,21 @@ pub(super) struct Group<L: Lanes> {
 impl<L: Lanes> Group<L> {
     /// Hashes the keys from position `start`.
     #[inline(always)]
-    pub(super) fn hash(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Self {
+    pub(super) fn hash(lanes: L, hasher: GroupHasher<'_>, keys: &impl Keys, start: usize) -> Self {
+        if hasher.looks_ahead {
+            keys.look_ahead(start, prefetch);
+        }
         let count = (keys.size() - start).min(WORDS);
+        if L::HASHES_ACROSS && count == WORDS {
+            if let Some(group) = Self::of_integers(lanes, hasher, keys, start) {
+                return group;
+            }
+            if let Some(group) = Self::of_medium_text(lanes, hasher, keys, start) {
+                return group;
+            }
+        }
         if count == WORDS
-            && let Some(seed) = hasher.integer_xxh3_seed()
-            && let Some(group) = Self::of_integers(lanes, seed, keys, start)
+            && let Some(group) = Self::of_digests(lanes, keys, start)
         {
             return group;
         }
@@ -62,7 +96,7 @@ impl<L: Lanes> Group<L> {
             match keys.key(start + lane) {
                 Some(key) => {
                     kinds |= key.canonical().kind().into();
-                    let digest = hasher.digest(key);
+                    let digest = hasher.one_by_one.digest(key);
                     (low[lane], high[lane]) = (digest.low, digest.high);
                 }
                 None => occupied.0 &= !(1 << lane),
@@ -74,7 +108,13 @@ impl<L: Lanes> Group<L> {
     /// Hashes across the lanes if all eight keys are 64-bit integers. For most key types the
     /// compiler knows the answer, and this becomes one vector load or nothing.
     #[inline(always)]
-    fn of_integers(lanes: L, seed: u64, keys: &impl Keys, start: usize) -> Option<Self> {
+    fn of_integers(
+        lanes: L,
+        hasher: GroupHasher<'_>,
+        keys: &impl Keys,
+        start: usize,
+    ) -> Option<Self> {
+        let seed = hasher.integer_seed?;
         let (mut words, mut negative) = ([0; WORDS], [0; WORDS]);
         // Backwards, so that the first bounds check covers the rest.
         for lane in (0..WORDS).rev() {
@@ -94,6 +134,46 @@ impl<L: Lanes> Group<L> {
         })
     }
 
+    /// Likewise if all eight are text of medium length, as most identifiers and log lines are.
+    #[inline(always)]
+    fn of_medium_text(
+        lanes: L,
+        hasher: GroupHasher<'_>,
+        keys: &impl Keys,
+        start: usize,
+    ) -> Option<Self> {
+        #[inline(always)]
+        fn medium(key: &impl Key) -> Option<&[u8]> {
+            match key.canonical() {
+                Canonical::Bytes(text) if MEDIUM_BYTES.contains(&text.len()) => Some(text),
+                _ => None,
+            }
+        }
+        let (seed, secret) = hasher.text_secret?;
+        // Spelt out, so that the keys stay in registers and the first misfit ends the attempt.
+        macro_rules! texts {
+            ($($key:ident at $lane:literal),+) => {
+                $(let $key = keys.key(start + $lane)?; let $key = medium(&$key)?;)+
+            };
+        }
+        texts!(h at 7, g at 6, f at 5, e at 4, d at 3, c at 2, b at 1, a at 0);
+        let (low, high) = xxh3_128_of_medium(lanes, [a, b, c, d, e, f, g, h], seed, secret);
+        Some(Self { low, high, occupied: Occupied::ALL, kinds: Kind::Text.into() })
+    }
+
+    /// Likewise if all eight are hashed already.
+    #[inline(always)]
+    fn of_digests(lanes: L, keys: &impl Keys, start: usize) -> Option<Self> {
+        let (mut low, mut high, mut kinds) = ([0; WORDS], [0; WORDS], Kinds::default());
+        for lane in (0..WORDS).rev() {
+            let key = keys.key(start + lane)?;
+            let canonical @ Canonical::Hashed(digest) = key.canonical() else { return None };
+            (low[lane], high[lane]) = (digest.low, digest.high);
+            kinds |= canonical.kind().into();
+        }
+        Some(Self { low: lanes.load(low), high: lanes.load(high), occupied: Occupied::ALL, kinds })
+    }
+
     #[inline(always)]
     pub(super) fn walk(&self, lanes: L) -> Walk<L> {
         Walk::new(lanes, self.low, self.high)
@@ -104,12 +184,12 @@ impl Prober {
     /// Calls `visit` with the position and the digest's bits of every key. Returns the kinds met.
     #[inline(always)]
     pub(crate) fn for_each_digest(&self, keys: impl Keys, visit: impl FnMut(usize, u128)) -> Kinds {
-        self.backend.run(ForEachDigest { hasher: &self.hasher, keys, visit })
+        self.backend.run(ForEachDigest { hasher: GroupHasher::new(self), keys, visit })
     }
 }
 
 struct ForEachDigest<'a, B, F> {
-    hasher: &'a KeyHasher,
+    hasher: GroupHasher<'a>,
     keys: B,
     visit: F,
 }

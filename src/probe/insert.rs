@@ -1,24 +1,36 @@
 //! Kernels that set bits.
 
 use super::Prober;
-use super::group::{Group, Occupied};
-use super::pipeline::{Pipeline, Slot};
-use super::table::Table;
+use super::gather::Gather;
+use super::group::{Group, GroupHasher, Occupied};
+use super::pipeline::{PIPELINE_FROM_KEYS, Pipeline, Slot};
+use super::table::{Settable, Table};
 use super::walk::{Entries, Scalar, Walk};
-use crate::block::WORDS;
-use crate::key::{Digest, Keys, Kinds};
-use crate::simd::{Kernel, Lanes};
+use crate::block::{Block, WORDS};
+use crate::key::{Digest, Key, Keys, Kinds};
+use crate::simd::{Kernel, Lanes, prefetch};
 
 impl Prober {
-    /// Sets the bits of one key, and returns whether one of them was clear.
+    /// Sets the bits of one key. If `REPORT`, returns whether one of them was clear.
     #[inline(always)]
-    pub(crate) fn insert_one(&self, table: impl Table, digest: Digest) -> bool {
-        self.backend.run(InsertOne {
-            table,
-            low: digest.low,
-            high: digest.high,
-            blocks_per_key: self.blocks_per_key,
-        })
+    pub(crate) fn insert_one<const REPORT: bool>(
+        &self,
+        table: &mut impl Table,
+        digest: Digest,
+    ) -> bool {
+        let blocks = table.lines().len() as u64;
+        let (mut walk, mut left, mut changed) =
+            (Walk::new(Scalar, digest.low, digest.high), self.blocks_per_key, false);
+        loop {
+            changed |= self
+                .backend
+                .run(SetOne::<_, REPORT>(table.line(walk.block(blocks) as usize), walk.pattern));
+            left -= 1;
+            if left == 0 {
+                return changed;
+            }
+            walk.advance();
+        }
     }
 
     /// Inserts `keys` in order, and calls `on_entry` with a key's position for each of its
@@ -26,17 +38,53 @@ impl Prober {
     #[inline(always)]
     pub(crate) fn insert(
         &self,
-        table: impl Table,
+        mut table: impl Table,
         keys: impl Keys,
-        on_entry: impl FnMut(usize, bool),
+        mut on_entry: impl FnMut(usize, bool),
     ) -> Kinds {
+        if keys.size() < PIPELINE_FROM_KEYS {
+            let mut kinds = Kinds::default();
+            for (position, key) in
+                (0..keys.size()).filter_map(|position| Some((position, keys.key(position)?)))
+            {
+                kinds |= key.canonical().kind().into();
+                on_entry(position, self.insert_one::<true>(&mut table, self.hasher.digest(key)));
+            }
+            return kinds;
+        }
         self.backend.run(Insert { prober: self, table, keys, on_entry })
+    }
+
+    /// Hashes every key, but sets only the entries that fall in `part`, which starts at block
+    /// `first`. Returns the kinds that it met.
+    #[inline(always)]
+    pub(crate) fn insert_part(&self, part: &mut [Block], first: u64, keys: impl Keys) -> Kinds {
+        self.backend.run(InsertPart { prober: self, part, first, keys })
     }
 
     /// Calls `visit` with the block and the pattern of every entry of `keys`, and sets nothing.
     #[inline(always)]
-    pub(crate) fn for_each_entry(&self, keys: impl Keys, visit: impl FnMut(u64, u64)) -> Kinds {
-        self.backend.run(ForEachEntry { prober: self, keys, visit })
+    pub(crate) fn for_each_entry(&self, keys: impl Keys, mut visit: impl FnMut(u64, u64)) -> Kinds {
+        self.for_each_group(
+            keys,
+            #[inline(always)]
+            move |entries, occupied| {
+                occupied.for_each(
+                    #[inline(always)]
+                    |lane| visit(entries.blocks[lane], entries.patterns[lane]),
+                )
+            },
+        )
+    }
+
+    /// The same, eight entries at a time.
+    #[inline(always)]
+    pub(crate) fn for_each_group(
+        &self,
+        keys: impl Keys,
+        visit: impl FnMut(&Entries, Occupied),
+    ) -> Kinds {
+        self.backend.run(ForEachGroup { prober: self, keys, visit })
     }
 
     /// Sets entries that [`for_each_entry`](Self::for_each_entry) gave earlier. `unpack` turns an
@@ -60,14 +108,15 @@ impl Prober {
         mut visit: impl FnMut(Slot<usize>),
     ) -> Kinds {
         let mut kinds = Kinds::default();
-        let mut start = 0;
+        let (hasher, blocks, blocks_per_key, mut start) =
+            (GroupHasher::new(self), self.blocks, self.blocks_per_key, 0);
         while start < keys.size() {
-            let group = Group::hash(lanes, &self.hasher, keys, start);
+            let group = Group::hash(lanes, hasher, keys, start);
             kinds |= group.kinds;
-            let (mut walk, mut left) = (group.walk(lanes), self.blocks_per_key);
+            let (mut walk, mut left) = (group.walk(lanes), blocks_per_key);
             loop {
                 visit(Slot {
-                    entries: walk.entries(self.blocks),
+                    entries: walk.entries(blocks),
                     occupied: group.occupied,
                     note: start,
                 });
@@ -83,26 +132,15 @@ impl Prober {
     }
 }
 
-struct InsertOne<T> {
-    table: T,
-    low: u64,
-    high: u64,
-    blocks_per_key: u32,
-}
+/// Two words, so that it is passed in registers.
+struct SetOne<S, const REPORT: bool>(S, u64);
 
-impl<T: Table> Kernel for InsertOne<T> {
+impl<S: Settable, const REPORT: bool> Kernel for SetOne<S, REPORT> {
     type Output = bool;
 
     #[inline(always)]
-    fn run(mut self, lanes: impl Lanes) -> bool {
-        let blocks = self.table.lines().len() as u64;
-        let mut walk = Walk::new(Scalar, self.low, self.high);
-        let mut changed = self.table.set(lanes, walk.block(blocks) as usize, walk.pattern);
-        for _ in 1..self.blocks_per_key {
-            walk.advance();
-            changed |= self.table.set(lanes, walk.block(blocks) as usize, walk.pattern);
-        }
-        changed
+    fn run(self, lanes: impl Lanes) -> bool {
+        self.0.set(lanes, self.1) && REPORT
     }
 }
 
@@ -121,7 +159,9 @@ fn set_due<T: Table>(
         |lane| {
             on_entry(
                 slot.note + lane,
-                table.set(lanes, slot.entries.blocks[lane] as usize, slot.entries.patterns[lane]),
+                table
+                    .line(slot.entries.blocks[lane] as usize)
+                    .set(lanes, slot.entries.patterns[lane]),
             )
         },
     );
@@ -156,13 +196,73 @@ impl<T: Table, B: Keys, F: FnMut(usize, bool)> Kernel for Insert<'_, T, B, F> {
     }
 }
 
-struct ForEachEntry<'a, B, F> {
+struct InsertPart<'a, B> {
+    prober: &'a Prober,
+    part: &'a mut [Block],
+    first: u64,
+    keys: B,
+}
+
+impl<B: Keys> Kernel for InsertPart<'_, B> {
+    type Output = Kinds;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> Kinds {
+        #[inline(always)]
+        fn send(
+            lanes: impl Lanes,
+            own: &mut Gather<2>,
+            all: bool,
+            part: &mut &mut [Block],
+            pipeline: &mut Pipeline<Block, usize>,
+        ) {
+            own.drain(
+                all,
+                #[inline(always)]
+                |[blocks, patterns], occupied| {
+                    set_due(lanes, part, pipeline, false, &mut |_, _| {});
+                    pipeline.push_prefetched(Slot {
+                        entries: Entries { blocks, patterns },
+                        occupied,
+                        note: 0,
+                    });
+                },
+            );
+        }
+
+        let Self { prober, mut part, first, keys } = self;
+        let (mut pipeline, mut own) = (Pipeline::new(part), Gather::new());
+        let kinds = prober.for_each_slot(
+            lanes,
+            &keys,
+            #[inline(always)]
+            |Slot { entries, occupied, .. }| {
+                let blocks = lanes.sub(lanes.load(entries.blocks), lanes.splat(first));
+                // Now, rather than in a burst when enough are gathered, which keeps memory busy.
+                for block in lanes.store(blocks) {
+                    prefetch(part.as_ptr().wrapping_add(part.len().min(block as usize)));
+                }
+                own.add(
+                    lanes,
+                    [blocks, lanes.load(entries.patterns)],
+                    occupied.0 & lanes.below(blocks, part.len() as u64),
+                );
+                send(lanes, &mut own, false, &mut part, &mut pipeline);
+            },
+        );
+        send(lanes, &mut own, true, &mut part, &mut pipeline);
+        while set_due(lanes, &mut part, &mut pipeline, true, &mut |_, _| {}) {}
+        kinds
+    }
+}
+
+struct ForEachGroup<'a, B, F> {
     prober: &'a Prober,
     keys: B,
     visit: F,
 }
 
-impl<B: Keys, F: FnMut(u64, u64)> Kernel for ForEachEntry<'_, B, F> {
+impl<B: Keys, F: FnMut(&Entries, Occupied)> Kernel for ForEachGroup<'_, B, F> {
     type Output = Kinds;
 
     #[inline(always)]
@@ -172,12 +272,7 @@ impl<B: Keys, F: FnMut(u64, u64)> Kernel for ForEachEntry<'_, B, F> {
             lanes,
             &keys,
             #[inline(always)]
-            |Slot { entries, occupied, .. }| {
-                occupied.for_each(
-                    #[inline(always)]
-                    |lane| visit(entries.blocks[lane], entries.patterns[lane]),
-                );
-            },
+            |slot| visit(&slot.entries, slot.occupied),
         )
     }
 }

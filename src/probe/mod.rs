@@ -3,6 +3,7 @@
 //! An *entry* is a block's index and a *pattern*, whose eight 6-bit slices pick one bit in each
 //! word. Everything here is written once, over any back end and over plain or atomic blocks.
 
+mod gather;
 mod group;
 mod insert;
 mod pipeline;

@@ -1,18 +1,23 @@
 //! The prefetch pipeline: entries wait here while their blocks travel from memory.
 
+use arrayvec::ArrayVec;
+
 use super::group::Occupied;
 use super::walk::Entries;
 use crate::simd::prefetch;
 
-/// Groups in flight. Their 64 blocks cover the latency of memory without overrunning the queue
-/// of misses that a core can track.
-const DEPTH: usize = 8;
+/// Groups in flight. Their 128 blocks cover the latency of memory even while the core's queue of
+/// misses is full.
+const DEPTH: usize = 16;
 
 /// A table this small stays in L2, where a prefetch only costs an instruction.
 const CACHED_BYTES: usize = 512 << 10;
 
+/// Fewer keys go one by one, which is quicker than setting up for eight.
+pub(super) const PIPELINE_FROM_KEYS: usize = 6;
+
 /// Eight entries, and whatever the caller needs back with them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Slot<T> {
     pub(super) entries: Entries,
     pub(super) occupied: Occupied,
@@ -21,31 +26,43 @@ pub(super) struct Slot<T> {
 
 /// A queue that prefetches on the way in, and gives each slot back [`DEPTH`] pushes later.
 pub(super) struct Pipeline<L, T> {
-    slots: [Slot<T>; DEPTH],
+    /// Not an array, which a short batch would have to pay for clearing.
+    slots: ArrayVec<Slot<T>, DEPTH>,
     pushed: usize,
     popped: usize,
     table: Option<*const L>,
 }
 
-impl<L, T: Copy + Default> Pipeline<L, T> {
+impl<L, T: Copy> Pipeline<L, T> {
     #[inline(always)]
     pub(super) fn new(lines: &[L]) -> Self {
         let table = (size_of_val(lines) > CACHED_BYTES).then_some(lines.as_ptr());
-        Self { slots: [Slot::default(); DEPTH], pushed: 0, popped: 0, table }
+        Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table }
     }
 
     /// Queues a slot. Call [`pop`](Self::pop) first, so that there is room.
     #[inline(always)]
     pub(super) fn push(&mut self, slot: Slot<T>) {
-        debug_assert!(self.pushed - self.popped < DEPTH);
-        let queued = &mut self.slots[self.pushed % DEPTH];
-        *queued = slot;
-        self.pushed += 1;
-        if let Some(table) = self.table {
+        let table = self.table;
+        let queued = self.push_prefetched(slot);
+        if let Some(table) = table {
             for block in queued.entries.blocks {
                 prefetch(table.wrapping_add(block as usize));
             }
         }
+    }
+
+    /// The same for a slot whose blocks are on their way already.
+    #[inline(always)]
+    pub(super) fn push_prefetched(&mut self, slot: Slot<T>) -> &Slot<T> {
+        debug_assert!(self.pushed - self.popped < DEPTH);
+        let index = self.pushed % DEPTH;
+        self.pushed += 1;
+        match self.slots.get_mut(index) {
+            Some(used) => *used = slot,
+            None => self.slots.push(slot),
+        }
+        &self.slots[index]
     }
 
     /// The oldest slot, if the queue is full or `draining`.
@@ -54,7 +71,7 @@ impl<L, T: Copy + Default> Pipeline<L, T> {
         let waiting = self.pushed - self.popped;
         if waiting == DEPTH || (draining && waiting > 0) {
             self.popped += 1;
-            return Some(&self.slots[(self.popped - 1) % DEPTH]);
+            return self.slots.get((self.popped - 1) % DEPTH);
         }
         None
     }

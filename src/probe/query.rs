@@ -1,8 +1,9 @@
 //! Kernels that test bits.
 
 use super::Prober;
-use super::group::{Group, Occupied};
-use super::pipeline::{Pipeline, Slot};
+use super::gather::Gather;
+use super::group::{Group, GroupHasher, Occupied};
+use super::pipeline::{PIPELINE_FROM_KEYS, Pipeline, Slot};
 use super::table::Line;
 use super::walk::{Scalar, Walk};
 use crate::block::WORDS;
@@ -12,18 +13,34 @@ use crate::simd::{Kernel, Lanes};
 impl Prober {
     #[inline(always)]
     pub(crate) fn contains_one(&self, lines: &[impl Line], digest: Digest) -> bool {
-        self.backend.run(ContainsOne {
-            lines,
-            low: digest.low,
-            high: digest.high,
-            blocks_per_key: self.blocks_per_key,
-        })
+        let mut walk = Walk::new(Scalar, digest.low, digest.high);
+        let holds = |walk: &Walk<Scalar>| {
+            self.backend
+                .run(HoldsOne(&lines[walk.block(lines.len() as u64) as usize], walk.pattern))
+        };
+        // With one block per key nothing branches on the answer, so a caller's misses overlap.
+        if self.blocks_per_key == 1 {
+            return holds(&walk);
+        }
+        holds(&walk)
+            && (1..self.blocks_per_key).fold(true, |found, _| {
+                walk.advance();
+                found & holds(&walk)
+            })
     }
 
     #[inline(always)]
     #[track_caller]
     pub(crate) fn contains(&self, lines: &[impl Line], keys: impl Keys, found: &mut [bool]) {
         check_one_answer_per_key(&keys, found);
+        if found.len() < PIPELINE_FROM_KEYS {
+            for (index, found) in found.iter_mut().enumerate() {
+                *found = keys
+                    .key(index)
+                    .is_some_and(|key| self.contains_one(lines, self.hasher.digest(key)));
+            }
+            return;
+        }
         self.backend.run(Contains { prober: self, lines, keys, found });
     }
 }
@@ -38,29 +55,15 @@ pub(crate) fn check_one_answer_per_key(keys: &impl Keys, answers: &[bool]) {
     );
 }
 
-struct ContainsOne<'a, L> {
-    lines: &'a [L],
-    low: u64,
-    high: u64,
-    blocks_per_key: u32,
-}
+/// Two words, so that it is passed in registers.
+struct HoldsOne<'a, L>(&'a L, u64);
 
-impl<L: Line> Kernel for ContainsOne<'_, L> {
+impl<L: Line> Kernel for HoldsOne<'_, L> {
     type Output = bool;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> bool {
-        let blocks = self.lines.len() as u64;
-        let mut walk = Walk::new(Scalar, self.low, self.high);
-        let mut found = self.lines[walk.block(blocks) as usize].holds(lanes, walk.pattern);
-        // With one block per key nothing branches on the answer, so callers' misses overlap.
-        if self.blocks_per_key > 1 && found {
-            for _ in 1..self.blocks_per_key {
-                walk.advance();
-                found &= self.lines[walk.block(blocks) as usize].holds(lanes, walk.pattern);
-            }
-        }
-        found
+        self.0.holds(lanes, self.1)
     }
 }
 
@@ -72,7 +75,7 @@ struct Contains<'a, L, B> {
 }
 
 /// Where a group's answers go, and the halves of its digests that its first entries lack.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Origin {
     start: usize,
     low: [u64; WORDS],
@@ -86,141 +89,119 @@ impl<L: Line, B: Keys> Kernel for Contains<'_, L, B> {
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
         let Self { prober, lines, keys, found } = self;
-        let mut first = Pipeline::<L, Origin>::new(lines);
-        let mut survivors = None;
-        if prober.blocks_per_key > 1 {
-            survivors = Some(Survivors::new(prober, lines));
-        }
-        let mut start = 0;
-        loop {
-            let draining = start >= keys.size();
-            if let Some(Slot { entries, occupied, note: origin }) = first.pop(draining) {
-                let mut passed = [false; WORDS];
-                occupied.for_each(
-                    #[inline(always)]
-                    |lane| {
-                        passed[lane] = lines[entries.blocks[lane] as usize]
-                            .holds(lanes, entries.patterns[lane])
-                    },
-                );
-                match &mut found[origin.start..] {
-                    answers if answers.len() >= WORDS => answers[..WORDS].copy_from_slice(&passed),
-                    answers => answers.copy_from_slice(&passed[..answers.len()]),
-                }
-                if let Some(survivors) = &mut survivors {
-                    survivors.add(lanes, passed, origin, &entries.patterns, found);
-                }
-            } else if draining {
-                break;
-            }
-            if !draining {
-                let group = Group::hash(lanes, &prober.hasher, &keys, start);
-                let note = Origin { start, low: lanes.store(group.low) };
-                first.push(Slot {
-                    entries: group.walk(lanes).entries(prober.blocks),
-                    occupied: group.occupied,
-                    note,
-                });
-                start += WORDS;
-            }
-        }
-        if let Some(survivors) = &mut survivors {
-            survivors.finish(lanes, found);
-        }
-    }
-}
-
-/// Keys whose first block passed, gathered into full groups for their further blocks.
-struct Survivors<'a, L> {
-    prober: &'a Prober,
-    lines: &'a [L],
-    /// A ring of four groups, so that a group is read a while after its last lane was written.
-    low: [[u64; WORDS]; 4],
-    high: [[u64; WORDS]; 4],
-    positions: [[usize; WORDS]; 4],
-    added: usize,
-    sent: usize,
-    pipeline: Pipeline<L, [usize; WORDS]>,
-}
-
-impl<'a, L: Line> Survivors<'a, L> {
-    #[inline(always)]
-    fn new(prober: &'a Prober, lines: &'a [L]) -> Self {
-        let (low, high, positions) = Default::default();
-        Self {
-            prober,
-            lines,
-            low,
-            high,
-            positions,
-            added: 0,
-            sent: 0,
+        let (hasher, blocks) = (GroupHasher::new(prober), prober.blocks);
+        let mut first = Pipeline::new(lines);
+        let mut survivors = Survivors {
+            blocks_per_key: prober.blocks_per_key,
+            gathered: None,
             pipeline: Pipeline::new(lines),
-        }
-    }
-
-    #[inline(always)]
-    fn add(
-        &mut self,
-        lanes: impl Lanes,
-        passed: [bool; WORDS],
-        origin: &Origin,
-        high: &[u64; WORDS],
-        found: &mut [bool],
-    ) {
-        if self.added - self.sent >= WORDS {
-            self.send(lanes, found);
-        }
-        if passed == [false; WORDS] {
-            return;
-        }
-        // Every lane is written and only survivors move the end on, so nothing is mispredicted.
-        for lane in 0..WORDS {
-            let end = self.added % (4 * WORDS);
-            self.low.as_flattened_mut()[end] = origin.low[lane];
-            self.high.as_flattened_mut()[end] = high[lane];
-            self.positions.as_flattened_mut()[end] = origin.start + lane;
-            self.added += usize::from(passed[lane]);
-        }
-    }
-
-    /// Queues the further entries of the oldest group.
-    #[inline(always)]
-    fn send(&mut self, lanes: impl Lanes, found: &mut [bool]) {
-        let (group, occupied) = (self.sent / WORDS % 4, Occupied::first(self.added - self.sent));
-        self.sent += WORDS;
-        let mut walk = Walk::new(lanes, lanes.load(self.low[group]), lanes.load(self.high[group]));
-        for _ in 1..self.prober.blocks_per_key {
-            walk.advance();
-            self.probe_due(lanes, false, found);
-            self.pipeline.push(Slot {
-                entries: walk.entries(self.prober.blocks),
-                occupied,
-                note: self.positions[group],
-            });
-        }
-    }
-
-    #[inline(always)]
-    fn probe_due(&mut self, lanes: impl Lanes, draining: bool, found: &mut [bool]) -> bool {
-        let Some(Slot { entries, occupied, note: positions }) = self.pipeline.pop(draining) else {
-            return false;
         };
-        occupied.for_each(
+        let mut start = 0;
+        while start < keys.size() {
+            if let Some(slot) = first.pop(false) {
+                answer(lanes, lines, slot, &mut survivors, found);
+            }
+            let group = Group::hash(lanes, hasher, &keys, start);
+            let note = Origin { start, low: lanes.store(group.low) };
+            first.push(Slot {
+                entries: group.walk(lanes).entries(blocks),
+                occupied: group.occupied,
+                note,
+            });
+            start += WORDS;
+        }
+        while let Some(slot) = first.pop(true) {
+            answer(lanes, lines, slot, &mut survivors, found);
+        }
+        survivors.send(lanes, lines, true, found);
+        while probe_further(lanes, lines, &mut survivors.pipeline, true, found) {}
+    }
+}
+
+/// Answers for a group from its first blocks.
+#[inline(always)]
+fn answer<L: Line>(
+    lanes: impl Lanes,
+    lines: &[L],
+    slot: &Slot<Origin>,
+    survivors: &mut Survivors<L>,
+    found: &mut [bool],
+) {
+    let Slot { entries, occupied, note: origin } = slot;
+    // An empty lane has some block too, and probing it is cheaper than a branch.
+    let passed = L::hold_each(lines, lanes, entries) & occupied.0;
+    let answers = &ANSWERS[usize::from(passed)];
+    match found[origin.start..].first_chunk_mut() {
+        Some(found) => *found = *answers,
+        None => found[origin.start..]
+            .iter_mut()
+            .zip(answers)
+            .for_each(|(found, answer)| *found = *answer),
+    }
+    if survivors.blocks_per_key > 1 && passed != 0 {
+        let positions =
+            lanes.add(lanes.splat(origin.start as u64), lanes.load([0, 1, 2, 3, 4, 5, 6, 7]));
+        let values = [lanes.load(origin.low), lanes.load(entries.patterns), positions];
+        survivors.gathered.get_or_insert_with(Gather::new).add(lanes, values, passed);
+        survivors.send(lanes, lines, false, found);
+    }
+}
+
+/// The keys whose first block passed, on their way to their further blocks.
+struct Survivors<L> {
+    blocks_per_key: u32,
+    /// The halves of their digests, and their positions.
+    gathered: Option<Gather<3>>,
+    pipeline: Pipeline<L, [u64; WORDS]>,
+}
+
+impl<L: Line> Survivors<L> {
+    #[inline(always)]
+    fn send(&mut self, lanes: impl Lanes, lines: &[L], all: bool, found: &mut [bool]) {
+        let Self { blocks_per_key, gathered: Some(gathered), pipeline } = self else { return };
+        gathered.drain(
+            all,
             #[inline(always)]
-            |lane| {
-                found[positions[lane]] &=
-                    self.lines[entries.blocks[lane] as usize].holds(lanes, entries.patterns[lane])
+            |[low, high, positions], occupied| {
+                let mut walk = Walk::new(lanes, lanes.load(low), lanes.load(high));
+                for _ in 1..*blocks_per_key {
+                    walk.advance();
+                    probe_further(lanes, lines, pipeline, false, found);
+                    pipeline.push(Slot {
+                        entries: walk.entries(lines.len() as u64),
+                        occupied,
+                        note: positions,
+                    });
+                }
             },
         );
-        true
     }
+}
 
-    #[inline(always)]
-    fn finish(&mut self, lanes: impl Lanes, found: &mut [bool]) {
-        while self.sent < self.added {
-            self.send(lanes, found);
-        }
-        while self.probe_due(lanes, true, found) {}
+/// The eight answers that each set of lanes stands for.
+static ANSWERS: [[bool; WORDS]; 256] = {
+    let mut answers = [[false; WORDS]; 256];
+    let mut index = 0;
+    while index < 256 * WORDS {
+        answers[index / WORDS][index % WORDS] = (index / WORDS) >> (index % WORDS) & 1 == 1;
+        index += 1;
     }
+    answers
+};
+
+/// Probes the oldest slot of further entries, if it is due. Returns whether one was.
+#[inline(always)]
+fn probe_further<L: Line>(
+    lanes: impl Lanes,
+    lines: &[L],
+    pipeline: &mut Pipeline<L, [u64; WORDS]>,
+    draining: bool,
+    found: &mut [bool],
+) -> bool {
+    let Some(Slot { entries, occupied, note: positions }) = pipeline.pop(draining) else {
+        return false;
+    };
+    let failed = Occupied(occupied.0 & !L::hold_each(lines, lanes, entries));
+    failed.for_each(|lane| found[positions[lane] as usize] = false);
+    true
 }

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::{Kernel, Lanes};
-use crate::block::SLICE_SHIFTS;
+use crate::block::{SLICE_SHIFTS, WORDS};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -17,6 +17,12 @@ impl Avx2 {
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("popcnt"))
         .then_some(Self(()))
+    }
+
+    #[inline(always)]
+    pub(super) fn join(self, low: &[u8; 16], high: &[u8; 16]) -> __m256i {
+        // SAFETY: `self` proves AVX2, and each pointer is to 16 bytes.
+        unsafe { _mm256_loadu2_m128i(high.as_ptr().cast(), low.as_ptr().cast()) }
     }
 
     #[inline(always)]
@@ -45,12 +51,42 @@ impl Lanes for Avx2 {
 
     on_both_halves! {
         add(b: Pair) => _mm256_add_epi64(b[0], b[1]);
+        sub(b: Pair) => _mm256_sub_epi64(b[0], b[1]);
         and(b: Pair) => _mm256_and_si256(b[0], b[1]);
         or(b: Pair) => _mm256_or_si256(b[0], b[1]);
         xor(b: Pair) => _mm256_xor_si256(b[0], b[1]);
         mul_halves(b: Pair) => _mm256_mul_epu32(b[0], b[1]);
         shl(bits: u32) => _mm256_sll_epi64(_mm_cvtsi32_si128(bits as i32), _mm_cvtsi32_si128(bits as i32));
         shr(bits: u32) => _mm256_srl_epi64(_mm_cvtsi32_si128(bits as i32), _mm_cvtsi32_si128(bits as i32));
+    }
+
+    #[inline(always)]
+    fn opaque(self, a: Pair) -> Pair {
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn hide(mut a: __m256i) -> __m256i {
+            // SAFETY: the template is only a comment.
+            unsafe {
+                std::arch::asm!("/* {} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags))
+            };
+            a
+        }
+        // SAFETY: `self` proves AVX2.
+        unsafe { [hide(a[0]), hide(a[1])] }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: [&[u8; 16]; WORDS]) -> (Pair, Pair) {
+        let (even, odd) = (self.join(pairs[0], pairs[2]), self.join(pairs[1], pairs[3]));
+        let (upper_even, upper_odd) =
+            (self.join(pairs[4], pairs[6]), self.join(pairs[5], pairs[7]));
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            (
+                [_mm256_unpacklo_epi64(even, odd), _mm256_unpacklo_epi64(upper_even, upper_odd)],
+                [_mm256_unpackhi_epi64(even, odd), _mm256_unpackhi_epi64(upper_even, upper_odd)],
+            )
+        }
     }
 
     #[inline(always)]

@@ -4,10 +4,10 @@ use std::arch::x86_64::*;
 
 use super::avx2::Avx2;
 use super::{Kernel, Lanes};
-use crate::block::SLICE_SHIFTS;
+use crate::block::{SLICE_SHIFTS, WORDS};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Avx512(());
+pub(crate) struct Avx512(Avx2);
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
@@ -15,7 +15,7 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512bw");
-        Avx2::detect().filter(|_| supported).map(|_| Self(()))
+        Avx2::detect().filter(|_| supported).map(Self)
     }
 
     #[inline(always)]
@@ -44,6 +44,7 @@ impl Lanes for Avx512 {
 
     one_instruction! {
         add(b: __m512i) => _mm512_add_epi64(b);
+        sub(b: __m512i) => _mm512_sub_epi64(b);
         and(b: __m512i) => _mm512_and_si512(b);
         or(b: __m512i) => _mm512_or_si512(b);
         xor(b: __m512i) => _mm512_xor_si512(b);
@@ -54,13 +55,75 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn opaque(self, a: __m512i) -> __m512i {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn hide(mut a: __m512i) -> __m512i {
+            // SAFETY: the template is only a comment.
+            unsafe {
+                std::arch::asm!("/* {} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags))
+            };
+            a
+        }
+        // SAFETY: `self` proves AVX-512.
+        unsafe { hide(a) }
+    }
+
+    #[inline(always)]
+    fn load_pairs(self, pairs: [&[u8; 16]; WORDS]) -> (__m512i, __m512i) {
+        let Self(half) = self;
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let even = _mm512_inserti64x4::<1>(
+                _mm512_castsi256_si512(half.join(pairs[0], pairs[2])),
+                half.join(pairs[4], pairs[6]),
+            );
+            let odd = _mm512_inserti64x4::<1>(
+                _mm512_castsi256_si512(half.join(pairs[1], pairs[3])),
+                half.join(pairs[5], pairs[7]),
+            );
+            (_mm512_unpacklo_epi64(even, odd), _mm512_unpackhi_epi64(even, odd))
+        }
+    }
+
+    #[inline(always)]
+    fn covers_each(self, mut block_and_mask: impl FnMut(usize) -> (__m512i, __m512i)) -> u8 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            // A byte of missing words for each block, joined without leaving the mask registers.
+            let mut missing = [0; WORDS];
+            for (lane, missing) in missing.iter_mut().enumerate() {
+                let (block, mask) = block_and_mask(lane);
+                *missing = _mm512_testn_epi64_mask(block, mask).into();
+            }
+            let [a, b, c, d, e, f, g, h] = missing;
+            let low = _mm512_kunpackw(_mm512_kunpackb(d, c).into(), _mm512_kunpackb(b, a).into());
+            let high = _mm512_kunpackw(_mm512_kunpackb(h, g).into(), _mm512_kunpackb(f, e).into());
+            let bytes = _mm_cvtsi64_si128(_mm512_kunpackd(high.into(), low.into()) as i64);
+            _mm_testn_epi8_mask(bytes, bytes) as u8
+        }
+    }
+
+    #[inline(always)]
+    fn below(self, a: __m512i, limit: u64) -> u8 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_cmplt_epu64_mask(a, self.splat(limit)) }
+    }
+
+    #[inline(always)]
+    fn compress(self, a: __m512i, chosen: u8, out: &mut [u64; WORDS]) {
+        // SAFETY: `self` proves AVX-512.
+        *out = self.store(unsafe { _mm512_maskz_compress_epi64(chosen, a) });
+    }
+
+    #[inline(always)]
     fn mask(self, pattern: u64) -> __m512i {
         // A rotation takes its count modulo 64, which trims each slice for free.
         // SAFETY: `self` proves AVX-512.
         unsafe {
             _mm512_rolv_epi64(
                 self.splat(1),
-                _mm512_srlv_epi64(self.splat(pattern), self.load(SLICE_SHIFTS)),
+                _mm512_srlv_epi64(self.splat(pattern), self.opaque(self.load(SLICE_SHIFTS))),
             )
         }
     }

@@ -12,7 +12,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-pub(crate) use xxh3::xxh3_128_of_words;
+pub(crate) use xxh3::{MEDIUM_BYTES, xxh3_128_of_medium, xxh3_128_of_words};
 
 use crate::block::WORDS;
 use crate::error::{Error, Result};
@@ -25,7 +25,11 @@ use crate::error::{Error, Result};
 pub(crate) trait Lanes: Copy {
     type Vector: Copy + bytemuck::Pod;
 
+    /// Whether its multiplications are fast enough to beat hashing keys one by one.
+    const HASHES_ACROSS: bool = true;
+
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -56,6 +60,43 @@ pub(crate) trait Lanes: Copy {
         self.load([word; WORDS])
     }
 
+    /// One bit for each of eight blocks that [`covers`](Self::covers) its mask.
+    #[inline(always)]
+    fn covers_each(
+        self,
+        mut block_and_mask: impl FnMut(usize) -> (Self::Vector, Self::Vector),
+    ) -> u8 {
+        let mut covering = 0u32;
+        for lane in (0..WORDS).rev() {
+            let (block, mask) = block_and_mask(lane);
+            covering = 2 * covering + u32::from(self.covers(block, mask));
+        }
+        covering as u8
+    }
+
+    /// The first and the second little-endian word of each lane's 16 bytes.
+    #[inline(always)]
+    fn load_pairs(self, pairs: [&[u8; 16]; WORDS]) -> (Self::Vector, Self::Vector) {
+        let pairs = pairs.map(|pair| u128::from_le_bytes(*pair));
+        (self.load(pairs.map(|pair| pair as u64)), self.load(pairs.map(|pair| (pair >> 64) as u64)))
+    }
+
+    /// One bit for each lane that is below `limit`.
+    #[inline(always)]
+    fn below(self, a: Self::Vector, limit: u64) -> u8 {
+        self.store(a).iter().rev().fold(0, |lanes, &word| lanes << 1 | u8::from(word < limit))
+    }
+
+    /// Writes the lanes that `chosen` has a bit for to the start of `out`, and anything after them.
+    #[inline(always)]
+    fn compress(self, a: Self::Vector, chosen: u8, out: &mut [u64; WORDS]) {
+        let mut end = 0;
+        for (lane, word) in self.store(a).into_iter().enumerate() {
+            out[end % WORDS] = word;
+            end += usize::from(chosen >> lane & 1);
+        }
+    }
+
     /// The low 64 bits of each product.
     #[inline(always)]
     fn mul_low(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
@@ -64,13 +105,20 @@ pub(crate) trait Lanes: Copy {
         self.add(self.mul_halves(a, b), self.shl(cross, 32))
     }
 
+    /// `a`, hidden from the optimiser, which would otherwise recognise
+    /// [`mul_wide`](Self::mul_wide) and turn it back into eight scalar multiplications.
+    #[inline(always)]
+    fn opaque(self, a: Self::Vector) -> Self::Vector {
+        a
+    }
+
     /// The low and high 64 bits of each product, by long multiplication in 32-bit digits.
     #[inline(always)]
     fn mul_wide(self, a: Self::Vector, b: Self::Vector) -> (Self::Vector, Self::Vector) {
         let low_half = self.splat(u32::MAX.into());
         let (a_high, b_high) = (self.shr(a, 32), self.shr(b, 32));
         let bottom = self.mul_halves(a, b);
-        let left = self.add(self.mul_halves(a_high, b), self.shr(bottom, 32));
+        let left = self.opaque(self.add(self.mul_halves(a_high, b), self.shr(bottom, 32)));
         let middle = self.add(self.mul_halves(a, b_high), self.and(left, low_half));
         let carries = self.add(self.shr(left, 32), self.shr(middle, 32));
         let low = self.or(self.shl(middle, 32), self.and(bottom, low_half));

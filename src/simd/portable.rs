@@ -19,6 +19,13 @@ impl Portable {
 impl Lanes for Portable {
     type Vector = u64x8;
 
+    const HASHES_ACROSS: bool = false;
+
+    #[inline(always)]
+    fn sub(self, a: u64x8, b: u64x8) -> u64x8 {
+        a - b
+    }
+
     #[inline(always)]
     fn add(self, a: u64x8, b: u64x8) -> u64x8 {
         a + b

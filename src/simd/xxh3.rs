@@ -1,32 +1,132 @@
-//! xxh3-128 of eight 8-byte inputs at once. `xxhash-rust` hashes everything else, and the tests
-//! hold the two to the same bits.
+//! xxh3-128 of eight inputs at once, for the two lengths where that is several times faster than
+//! one by one. `xxhash-rust` hashes everything else, and the tests hold the two to the same bits.
+
+use std::ops::RangeInclusive;
 
 use super::Lanes;
+use crate::block::WORDS;
 
-/// Bytes 16..24 and 24..32 of xxh3's default secret, XORed.
-const SECRET: u64 = 0xDB97_9083_E96D_D4DE ^ 0x1F67_B3B7_A4A4_4072;
-/// xxh3's first prime plus four times the input's length.
-const SPREAD: u64 = 0x9E37_79B1_85EB_CA87 + 4 * 8;
-const LOW_MIX: u64 = 0x9FB2_1C65_1E98_DF25;
-const HIGH_MIX: u64 = 0x1656_6791_9E37_79F9;
+/// The lengths that xxh3 hashes in up to four rounds of 32 bytes.
+pub(crate) const MEDIUM_BYTES: RangeInclusive<usize> = 17..=128;
 
-/// The low and high halves of the hash of each lane's little-endian bytes.
+const PRIME_1: u64 = 0x9E37_79B1_85EB_CA87;
+const PRIME_2: u64 = 0xC2B2_AE3D_27D4_EB4F;
+const PRIME_4: u64 = 0x85EB_CA77_C2B2_AE63;
+
+/// The low and high halves of the hash of each lane's eight little-endian bytes.
 #[inline(always)]
 pub(crate) fn xxh3_128_of_words<L: Lanes>(
     lanes: L,
     words: L::Vector,
     seed: u64,
 ) -> (L::Vector, L::Vector) {
+    /// Bytes 16..24 and 24..32 of the default secret, XORed.
+    const SECRET: u64 = 0xDB97_9083_E96D_D4DE ^ 0x1F67_B3B7_A4A4_4072;
     let seed = seed ^ u64::from((seed as u32).swap_bytes()) << 32;
     let keyed = lanes.xor(words, lanes.splat(SECRET.wrapping_add(seed)));
-    let (low, high) = lanes.mul_wide(keyed, lanes.splat(SPREAD));
+    let (low, high) = lanes.mul_wide(keyed, lanes.splat(PRIME_1 + 4 * 8));
     let high = lanes.add(high, lanes.shl(low, 1));
     let low = lanes.xor(low, lanes.shr(high, 3));
-    (avalanche(lanes, low, 35, LOW_MIX, 28), avalanche(lanes, high, 37, HIGH_MIX, 32))
+    (scramble(lanes, low, 35, 0x9FB2_1C65_1E98_DF25, 28), avalanche(lanes, high))
+}
+
+/// The same for texts of [`MEDIUM_BYTES`]. `secret` is the one that xxh3 derives from `seed`.
+///
+/// Each round mixes 16 bytes from the front and 16 from the back, from the middle outwards.
+#[inline(always)]
+pub(crate) fn xxh3_128_of_medium<L: Lanes>(
+    lanes: L,
+    texts: [&[u8]; WORDS],
+    seed: u64,
+    secret: &[u8; 192],
+) -> (L::Vector, L::Vector) {
+    let mut lengths = [0; WORDS];
+    // Bits 5 and 6 of a length less one are the index of its first round.
+    let (mut any, mut all) = (0, usize::MAX);
+    for (length, text) in lengths.iter_mut().zip(texts) {
+        *length = text.len() as u64;
+        (any, all) = (any | (text.len() - 1), all & (text.len() - 1));
+    }
+    let lengths = lanes.load(lengths);
+    let mut state = (lanes.mul_low(lengths, lanes.splat(PRIME_1)), lanes.splat(0));
+    macro_rules! rounds {
+        ($($index:literal)+) => {$(
+            if any >= 32 * $index {
+                let next = round::<L, $index>(lanes, state, texts, secret);
+                state = if all >= 32 * $index { next } else { where_longer(lanes, lengths, 32 * $index, next, state) };
+            }
+        )+};
+    }
+    rounds!(3 2 1);
+    let (low, high) = round::<L, 0>(lanes, state, texts, secret);
+    let mixed = lanes
+        .add(lanes.mul_low(low, lanes.splat(PRIME_1)), lanes.mul_low(high, lanes.splat(PRIME_4)));
+    let mixed = lanes
+        .add(mixed, lanes.mul_low(lanes.sub(lengths, lanes.splat(seed)), lanes.splat(PRIME_2)));
+    (avalanche(lanes, lanes.add(low, high)), lanes.sub(lanes.splat(0), avalanche(lanes, mixed)))
+}
+
+type State<L> = (<L as Lanes>::Vector, <L as Lanes>::Vector);
+
+#[inline(always)]
+fn round<L: Lanes, const INDEX: usize>(
+    lanes: L,
+    (low, high): State<L>,
+    texts: [&[u8]; WORDS],
+    secret: &[u8; 192],
+) -> State<L> {
+    // A text too short for this round gives anything; its result is not used.
+    let (mut fronts, mut backs) = ([&[0; 16]; WORDS], [&[0; 16]; WORDS]);
+    for (lane, text) in texts.into_iter().enumerate() {
+        let skipped = (16 * INDEX).min(text.len() - 16);
+        fronts[lane] = text[skipped..].first_chunk().unwrap_or(fronts[lane]);
+        backs[lane] = text[..text.len() - skipped].last_chunk().unwrap_or(backs[lane]);
+    }
+    let (front, back) = (lanes.load_pairs(fronts), lanes.load_pairs(backs));
+    let keys = &secret.as_chunks().0[4 * INDEX..];
+    (
+        lanes.xor(lanes.add(low, fold(lanes, front, keys[0], keys[1])), lanes.add(back.0, back.1)),
+        lanes
+            .xor(lanes.add(high, fold(lanes, back, keys[2], keys[3])), lanes.add(front.0, front.1)),
+    )
 }
 
 #[inline(always)]
-fn avalanche<L: Lanes>(
+fn fold<L: Lanes>(
+    lanes: L,
+    (first, second): State<L>,
+    first_key: [u8; 8],
+    second_key: [u8; 8],
+) -> L::Vector {
+    let first = lanes.xor(first, lanes.splat(u64::from_le_bytes(first_key)));
+    let (low, high) =
+        lanes.mul_wide(first, lanes.xor(second, lanes.splat(u64::from_le_bytes(second_key))));
+    lanes.xor(low, high)
+}
+
+/// `longer` in the lanes whose length is above `bytes`, and `other` in the rest.
+#[inline(always)]
+fn where_longer<L: Lanes>(
+    lanes: L,
+    lengths: L::Vector,
+    bytes: u64,
+    longer: State<L>,
+    other: State<L>,
+) -> State<L> {
+    let chosen = lanes.sub(lanes.splat(0), lanes.shr(lanes.sub(lanes.splat(bytes), lengths), 63));
+    (
+        lanes.xor(other.0, lanes.and(chosen, lanes.xor(other.0, longer.0))),
+        lanes.xor(other.1, lanes.and(chosen, lanes.xor(other.1, longer.1))),
+    )
+}
+
+#[inline(always)]
+fn avalanche<L: Lanes>(lanes: L, value: L::Vector) -> L::Vector {
+    scramble(lanes, value, 37, 0x1656_6791_9E37_79F9, 32)
+}
+
+#[inline(always)]
+fn scramble<L: Lanes>(
     lanes: L,
     value: L::Vector,
     before: u32,

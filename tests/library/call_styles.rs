@@ -97,8 +97,14 @@ fn batches() -> impl Strategy<Value = Vec<Option<Sample>>> {
         (any::<i128>(), 0..70).prop_map(|(wide, shift)| Sample::Wide(wide >> shift)),
         (bytes, any::<i64>()).prop_map(Sample::Pair),
     ];
-    // Only eight integers in a row are hashed across lanes.
+    let texts = |lengths: std::ops::Range<usize>| {
+        vec(vec(any::<u8>(), lengths).prop_map(|text| Some(Sample::Bytes(text))), 0..100)
+    };
+    // Only eight integers, or eight texts of 17 to 128 bytes, in a row are hashed across lanes.
     prop_oneof![
+        texts(16..130),
+        (17..129usize, 1..20usize)
+            .prop_flat_map(move |(shortest, spread)| texts(shortest..shortest + spread)),
         vec(integers().prop_map(Some), 0..1100),
         vec(prop::option::weighted(0.9, integers()), 0..300),
         vec(prop::option::weighted(0.8, mixed), 0..200),
