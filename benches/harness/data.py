@@ -48,20 +48,24 @@ class Data:
         self._printed = _printing_recipes(self.lines)
         self._written = _writing_recipes(self.lines)
 
-    def provide(self, user: object, but: str = "") -> None:
-        """Makes every file that the text of `user` names."""
+    def provide(self, user: object, but: str = "") -> list[Path]:
+        """Makes every file that the text of `user` names, and returns them."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        files = []
         for name in dict.fromkeys(re.findall(r"[\w.-]+", str(user))):
             recipe = self._printed.get(name) or self._written.get(name)
             if recipe and name != but:
-                self.provide(recipe, but=name)
                 self._make(name, recipe)
+                files.append(self.folder / name)
+        return files
 
     def _make(self, name: str, recipe: Command) -> None:
         path, stamp = self.folder / name, self.folder / f".{name}.recipe"
+        sources = self.provide(recipe, but=name)
         # A filter made by an earlier build of the command may differ from today's.
-        build = program("bloomline").stat().st_mtime_ns if recipe.words[0] == "bloomline" else ""
-        version = f"{recipe} {build}"
+        if recipe.words[0] == "bloomline":
+            sources.append(program("bloomline"))
+        version = f"{recipe} {[source.stat().st_mtime_ns for source in sources]}"
         if path.exists() and stamp.exists() and stamp.read_text() == version:
             return
         print(f"generating {name}", file=sys.stderr)
@@ -171,7 +175,8 @@ def _writing_recipes(lines: int) -> dict[str, Command]:
 
 
 def poppy_create(path: str, keys: str) -> Command:
-    return command(f"{POPPY} create -p {RATE} {path} {keys}")
+    """`-O 2` asks for a layout that is optimised for speed."""
+    return command(f"{POPPY} create -O 2 -p {RATE} {path} {keys}")
 
 
 def dcso_create(path: str, keys: str, count: int) -> Command:

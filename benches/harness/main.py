@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.write:
             report.publish_rows(group, rows)
     if with_python:
-        table = python_package.run()
+        table = python_package.run(arguments.scale)
         print(table)
         if arguments.write:
             report.publish_table(python_package.NAME, table)

@@ -20,6 +20,8 @@ def prepare() -> Path:
     return virtualenv("package", f"--group={PACKAGE / 'pyproject.toml'}:bench", PACKAGE)
 
 
-def run() -> str:
+def run(scale: float) -> str:
     script = PACKAGE / "benches" / "peers.py"
-    return subprocess.check_output([prepare(), script, "--markdown"], text=True).strip()
+    keys = max(1e7 * scale, 1e3)
+    fewer = [f"--keys={keys}", f"--spark-keys={keys}"] if scale < 1 else []
+    return subprocess.check_output([prepare(), script, "--markdown", *fewer], text=True).strip()
