@@ -3,8 +3,10 @@
 fn main() {
     println!("cargo::rerun-if-changed=native");
     println!("cargo::rerun-if-env-changed=BOOST_INCLUDE");
-    let boost = std::env::var("BOOST_INCLUDE")
-        .expect("BOOST_INCLUDE must name the folder that holds boost/bloom.hpp");
+    // Linting links nothing, so it should not need Boost.
+    let Ok(boost) = std::env::var("BOOST_INCLUDE") else {
+        return println!("cargo::warning=to link, set BOOST_INCLUDE or build with benches/run");
+    };
     cc::Build::new()
         .cpp(true)
         .std("c++20")
