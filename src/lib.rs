@@ -10,6 +10,8 @@ mod hash;
 #[cfg(feature = "ingest")]
 pub mod ingest;
 mod key;
+#[cfg(feature = "lab")]
+pub mod lab;
 mod memory;
 mod probe;
 mod simd;

@@ -1,0 +1,226 @@
+//! The layouts by name, and how each is sized for a rate.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use super::filters::{
+    BlockDouble, BlockFree, Pipelined, Register, Specimen, Split256, Split512, engine,
+};
+use super::{ClassicFilter, Filter, Hash, Scheme, model};
+use crate::block::{BLOCK_BYTES, WORDS};
+use crate::error::{Error, Result};
+use crate::simd::{Backend, SimdLevel};
+use crate::sizing::{Plan, check_rate};
+
+/// A layout that needs more than this for a rate is not worth measuring there.
+pub(super) const MAX_BITS_PER_KEY: f64 = 128.0;
+
+const LINE_BITS: u64 = 8 * BLOCK_BYTES as u64;
+
+/// Where a filter puts the bits of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Anywhere in the table, as in a [`ClassicFilter`].
+    Classic(Scheme),
+    /// Anywhere in one 64-bit word.
+    Register,
+    /// One in each 32-bit word of a 256-bit block, as in Parquet.
+    Split256,
+    /// One in each 64-bit word of a 512-bit block.
+    Split512,
+    /// Anywhere in a 512-bit block.
+    BlockFree,
+    /// In a 512-bit block, by double hashing. It is sized and modelled as if the bits were free.
+    BlockDouble,
+    /// One in each 64-bit word of c 512-bit blocks: [`BloomFilter`](crate::BloomFilter) itself.
+    Engine,
+}
+
+impl Layout {
+    /// Every layout.
+    pub const ALL: &[Self] = &[
+        Self::Classic(Scheme::Independent),
+        Self::Classic(Scheme::Double),
+        Self::Classic(Scheme::Enhanced),
+        Self::Register,
+        Self::Split256,
+        Self::Split512,
+        Self::BlockFree,
+        Self::BlockDouble,
+        Self::Engine,
+    ];
+
+    /// The smallest empty filter that this layout's model gives `rate` with `capacity` keys.
+    /// Fails if that takes more than 128 bits per key.
+    pub fn build(self, capacity: u64, rate: f64, hash: &Hash) -> Result<Box<dyn Filter>> {
+        let design = self.design(capacity, rate)?.ok_or_else(|| {
+            Error::InvalidParameter(format!(
+                "{self} needs over {MAX_BITS_PER_KEY} bits per key for a rate of {rate:e}; \
+                 choose another layout"
+            ))
+        })?;
+        Ok(design.build(hash)?)
+    }
+
+    /// The smallest design for a rate, or `None` beyond [`MAX_BITS_PER_KEY`].
+    pub(super) fn design(self, capacity: u64, rate: f64) -> Result<Option<Design>> {
+        check_rate(rate)?;
+        let probes = match self {
+            Self::Engine => return Design::of_plan(&Plan::for_rate(capacity, rate)?).map(Some),
+            Self::Split256 | Self::Split512 => WORDS as u32..=WORDS as u32,
+            // No layout does better with more bits than the classic filter sets.
+            _ => 1..=(-rate.log2()).ceil() as u32,
+        };
+        let sizes = probes.filter_map(|probes| Some((self.bits_per_key(probes, rate)?, probes)));
+        let smallest = sizes.min_by(|a, b| a.0.total_cmp(&b.0));
+        smallest.map(|(bits, probes)| Design::new(self, capacity, bits, probes)).transpose()
+    }
+
+    /// Whether the number of bits that a key sets can be chosen freely.
+    pub(super) fn has_free_probes(self) -> bool {
+        !matches!(self, Self::Split256 | Self::Split512 | Self::Engine)
+    }
+
+    fn bits_per_key(self, probes: u32, rate: f64) -> Option<f64> {
+        let keeps_rate = |bits_per_key| self.expected_rate(bits_per_key, probes) <= rate;
+        let (mut too_few, mut enough) = (1.0, MAX_BITS_PER_KEY);
+        keeps_rate(enough).then(|| {
+            while enough - too_few > 1e-3 {
+                let middle = f64::midpoint(too_few, enough);
+                if keeps_rate(middle) { enough = middle } else { too_few = middle }
+            }
+            enough
+        })
+    }
+
+    fn expected_rate(self, bits_per_key: f64, probes: u32) -> f64 {
+        match self {
+            Self::Classic(_) => model::classic(bits_per_key, probes),
+            Self::Register => model::blocked(bits_per_key, 1, 64, probes),
+            Self::Split256 => model::blocked(bits_per_key, 8, 32, 1),
+            Self::BlockFree | Self::BlockDouble => model::blocked(bits_per_key, 1, 512, probes),
+            Self::Split512 | Self::Engine => {
+                let blocks = probes / WORDS as u32;
+                model::blocked(bits_per_key / f64::from(blocks), 8, 64, 1).powi(blocks as i32)
+            }
+        }
+    }
+}
+
+/// The name that [`FromStr`] and `--layout` take.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Classic(Scheme::Independent) => "classic-independent",
+            Self::Classic(Scheme::Double) => "classic-double",
+            Self::Classic(Scheme::Enhanced) => "classic-enhanced",
+            Self::Register => "register",
+            Self::Split256 => "split-256",
+            Self::Split512 => "split-512",
+            Self::BlockFree => "block-free",
+            Self::BlockDouble => "block-double",
+            Self::Engine => "engine",
+        })
+    }
+}
+
+impl FromStr for Layout {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        super::choose("layout", name, Self::ALL)
+    }
+}
+
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A layout with its size chosen: everything but the hash that it takes to build a filter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Design {
+    pub(super) layout: Layout,
+    pub(super) capacity: u64,
+    /// The size of the table in cache lines.
+    pub(super) lines: u64,
+    /// The bits that a key sets.
+    pub(super) probes: u32,
+    /// Only the engine is run at other levels than the preferred one.
+    pub(super) simd: SimdLevel,
+}
+
+impl Design {
+    pub(super) fn new(
+        layout: Layout,
+        capacity: u64,
+        bits_per_key: f64,
+        probes: u32,
+    ) -> Result<Self> {
+        let lines = (capacity.max(1) as f64 * bits_per_key / LINE_BITS as f64).ceil() as u64;
+        Ok(Self { layout, capacity, lines, probes, simd: Backend::preferred()?.level() })
+    }
+
+    pub(super) fn of_plan(plan: &Plan) -> Result<Self> {
+        Ok(Self {
+            layout: Layout::Engine,
+            capacity: plan.capacity,
+            lines: plan.blocks,
+            probes: plan.blocks_per_key * WORDS as u32,
+            simd: Backend::preferred()?.level(),
+        })
+    }
+
+    /// The same bits per key for another number of keys.
+    pub(super) fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity, lines: (self.lines * capacity).div_ceil(self.capacity), ..self }
+    }
+
+    pub(super) fn bits_per_key(self) -> f64 {
+        self.bits() as f64 / self.capacity as f64
+    }
+
+    /// The cache lines that an insert touches.
+    pub(super) fn lines_per_key(self) -> u32 {
+        match self.layout {
+            Layout::Classic(_) => self.probes,
+            Layout::Engine => self.probes / WORDS as u32,
+            _ => 1,
+        }
+    }
+
+    /// The model's rate at capacity.
+    pub(super) fn expected_rate(self) -> f64 {
+        self.layout.expected_rate(self.bits_per_key(), self.probes)
+    }
+
+    fn bits(self) -> u64 {
+        self.lines.saturating_mul(LINE_BITS)
+    }
+
+    pub(super) fn build(self, hash: &Hash) -> Result<Box<dyn Specimen>> {
+        let (bits, probes, hash) = (self.bits(), self.probes, hash.clone());
+        Ok(match self.layout {
+            Layout::Classic(scheme) => Box::new(ClassicFilter::new(bits, probes, scheme, hash)?),
+            Layout::Register => Box::new(Pipelined::new(Register(probes), bits, hash)?),
+            Layout::Split256 => Box::new(Pipelined::new(Split256, bits, hash)?),
+            Layout::Split512 => Box::new(Pipelined::new(Split512, bits, hash)?),
+            Layout::BlockFree => Box::new(Pipelined::new(BlockFree(probes), bits, hash)?),
+            Layout::BlockDouble => Box::new(Pipelined::new(BlockDouble(probes), bits, hash)?),
+            Layout::Engine => {
+                let plan = Plan {
+                    capacity: self.capacity,
+                    // Only recorded in the header; the size is chosen already.
+                    rate: crate::DEFAULT_RATE,
+                    blocks: self.lines,
+                    blocks_per_key: self.lines_per_key(),
+                };
+                engine(&plan, self.simd, &hash)?
+            }
+        })
+    }
+}

@@ -1,0 +1,215 @@
+//! The tables and sentences that the terminal and the page share.
+
+use bytesize::ByteSize;
+
+use super::{Configuration, HashReport, Report, pareto_front};
+use crate::lab::layout::MAX_BITS_PER_KEY;
+use crate::lab::measure::{MIN_CAPACITY, MIN_HITS, TOLERANCE};
+use crate::lab::{Flaw, KeySummary, Layout, Quality, Rate, Timing, Verdict};
+
+/// Cells of text. The first and last columns hold words, and those between hold numbers.
+pub(super) struct Table {
+    /// A heading may have two lines.
+    pub(super) headings: Vec<&'static str>,
+    pub(super) rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    pub(super) cells: Vec<String>,
+    pub(super) failed: bool,
+    pub(super) chosen: bool,
+}
+
+const TIMING_HEADINGS: [&str; 4] =
+    ["insert\nin cache", "query\nin cache", "insert\nout", "query\nout"];
+
+impl Report {
+    /// The advice, and the command that follows it.
+    pub(super) fn advice(&self) -> (&str, Option<String>) {
+        match &self.recommendation {
+            Some(advice) => {
+                (&advice.summary, Some(format!("bloomline build -o FILTER {}", advice.build_flags)))
+            }
+            None => (
+                "No recommendation: no hash that a filter can be stored with was tested and passed.",
+                None,
+            ),
+        }
+    }
+
+    /// How the figures were taken.
+    pub(super) fn method(&self) -> Vec<String> {
+        let keys = &self.key_sets[0];
+        let top_up = if (keys.distinct as u64).div_ceil(2) < MIN_CAPACITY {
+            ", topped up with variants"
+        } else {
+            ""
+        };
+        let mut notes = vec![
+            format!(
+                "Layouts use {} on {}. Each filter holds {} keys: every other one{top_up}. \
+                 It is asked the rest, and then variants, which are the same keys with a counter \
+                 in their last 8 bytes.",
+                self.hashes[0].name,
+                keys.name,
+                grouped(self.capacity),
+            ),
+            format!(
+                "Times are ns per key, hashing included, for batches of variants on one thread \
+                 of {} ({}); half of the queried keys are present. In cache the table has at most \
+                 512 KiB, and out of it {}.",
+                self.machine.cpu,
+                self.machine.simd,
+                ByteSize(self.large_table_bytes),
+            ),
+            format!(
+                "A rate is unresolved below {MIN_HITS} false positives, and off its model if it is \
+                 surely beyond a factor of {TOLERANCE}. Pareto: no other that keeps the rate is \
+                 both smaller and faster to query out of cache."
+            ),
+        ];
+        let left_out: Vec<String> =
+            self.too_large.iter().map(|(layout, rate)| format!("{layout} at {rate:e}")).collect();
+        if !left_out.is_empty() {
+            let left_out = left_out.join(", ");
+            notes.push(format!(
+                "Left out for needing over {MAX_BITS_PER_KEY} bits per key: {left_out}."
+            ));
+        }
+        notes
+    }
+
+    /// Each hash at its worst over the key sets.
+    pub(super) fn hash_table(&self) -> Table {
+        let row = |hash: &HashReport| {
+            let mut cells = vec![hash.name.clone()];
+            cells.extend(worst_quality_cells(&hash.quality));
+            cells.extend(timing_cells(&hash.timing));
+            cells.push(flaw_cell(&hash.flaws));
+            let chosen =
+                self.recommendation.as_ref().is_some_and(|advice| advice.hash == hash.name);
+            Row { cells, failed: !hash.flaws.is_empty(), chosen }
+        };
+        let quality = ["hash", "uniformity\nleast p", "avalanche\nbias", "halves\nbit corr."];
+        Table {
+            headings: [&quality[..], &TIMING_HEADINGS, &["flaws"]].concat(),
+            rows: self.hashes.iter().map(row).collect(),
+        }
+    }
+}
+
+impl KeySummary {
+    pub(super) fn sentence(&self) -> String {
+        let (distinct, bytes) = (grouped(self.distinct as u64), self.mean_bytes);
+        format!("{distinct} distinct keys of {bytes:.0} bytes on average. {}", self.origin)
+    }
+}
+
+/// One hash on each key set.
+pub(super) fn quality_table(hash: &HashReport) -> Table {
+    let row = |quality: &Quality| {
+        let (uniformity, flaws) = (&quality.uniformity, quality.flaws());
+        let mut cells = vec![
+            quality.keys.clone(),
+            format!("{:.0} / {}", uniformity.chi_square, uniformity.buckets - 1),
+            format!("{:.2}", uniformity.variance_ratio),
+        ];
+        cells.extend(worst_quality_cells(std::slice::from_ref(quality)));
+        cells.extend([
+            format!("{:+.3}", quality.halves.correlation),
+            quality.collisions.to_string(),
+        ]);
+        cells.extend(rate_cells(&quality.rate));
+        cells.push(flaw_cell(&flaws));
+        Row { cells, failed: !flaws.is_empty(), chosen: false }
+    };
+    let headings = vec![
+        "keys",
+        "chi-square\n/ freedom",
+        "variance\n/ chance",
+        "uniformity\np",
+        "avalanche\nbias",
+        "halves\nbit corr.",
+        "halves\nPearson",
+        "collisions",
+        "model",
+        "measured",
+        "95% interval",
+        "flaws",
+    ];
+    Table { headings, rows: hash.quality.iter().map(row).collect() }
+}
+
+/// The configurations of one rate.
+pub(super) fn layout_table(rivals: &[Configuration]) -> Table {
+    let front = pareto_front(rivals, |rival| rival.timing.out_of_cache.query_ns);
+    let row = |rival: &Configuration| {
+        let name = match rival.layout {
+            Layout::Engine => format!("engine c={} {}", rival.lines_per_key, rival.simd),
+            layout => layout.to_string(),
+        };
+        let mut cells =
+            vec![name, format!("{:.1}", rival.bits_per_key), rival.bits_set.to_string()];
+        cells.extend(rate_cells(&rival.rate));
+        cells.extend(timing_cells(&rival.timing));
+        let notes = [
+            (rival.default, "default"),
+            (front.iter().any(|&member| std::ptr::eq(member, rival)), "Pareto"),
+            (rival.misses_rate(), "MISSES ITS RATE"),
+            (rival.rate.verdict == Verdict::Below, "below model"),
+        ];
+        let notes: Vec<_> = notes.iter().filter_map(|&(on, note)| on.then_some(note)).collect();
+        cells.push(notes.join(", "));
+        Row { cells, failed: rival.misses_rate(), chosen: rival.default }
+    };
+    let size_and_rate = ["layout", "bits\n/key", "k", "model", "measured", "95% interval"];
+    Table {
+        headings: [&size_and_rate[..], &TIMING_HEADINGS, &["notes"]].concat(),
+        rows: rivals.iter().map(row).collect(),
+    }
+}
+
+fn worst_quality_cells(qualities: &[Quality]) -> [String; 3] {
+    let most = |figure: fn(&Quality) -> f64| qualities.iter().map(figure).fold(f64::MIN, f64::max);
+    let p_value = match -most(|quality| -quality.uniformity.p_value) {
+        ..1e-99 => "<1e-99".to_owned(),
+        p_value @ ..0.01 => format!("{p_value:.0e}"),
+        p_value => format!("{p_value:.2}"),
+    };
+    [
+        p_value,
+        format!("{:.3}", most(|quality| quality.avalanche.worst_bias)),
+        format!("{:.3}", most(|quality| quality.halves.worst_bit_correlation)),
+    ]
+}
+
+fn rate_cells(rate: &Rate) -> [String; 3] {
+    let (least, most) = rate.interval;
+    [
+        format!("{:.2e}", rate.model),
+        rate.measured.map_or("unresolved".into(), |measured| format!("{measured:.2e}")),
+        if least > 0.0 {
+            format!("{least:.1e} to {most:.1e}")
+        } else {
+            format!("under {most:.1e}")
+        },
+    ]
+}
+
+fn timing_cells(timing: &Timing) -> [String; 4] {
+    let Timing { in_cache: near, out_of_cache: far } = timing;
+    [near.insert_ns, near.query_ns, far.insert_ns, far.query_ns].map(|time| format!("{time:.1}"))
+}
+
+fn flaw_cell(flaws: &[Flaw]) -> String {
+    let names: Vec<String> = flaws.iter().map(Flaw::to_string).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+/// A count with commas between its thousands.
+pub(in crate::lab) fn grouped(count: u64) -> String {
+    match count / 1000 {
+        0 => count.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), count % 1000),
+    }
+}

@@ -1,0 +1,238 @@
+//! Which measurements a run makes, and in what order.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::layout::{Design, MAX_BITS_PER_KEY};
+use super::measure::{Workload, capacity_for, nanoseconds_by_length};
+use super::{
+    Configuration, Hash, HashReport, KeySet, Layout, Machine, Quality, Rate, Recommendation,
+    Report, Sweep,
+};
+use crate::error::{Error, Result};
+use crate::memory::check_available;
+use crate::simd::SimdLevel;
+use crate::sizing::{Plan, check_rate};
+
+/// The sweep of k is at a size whose best rate, about 5e-4, is quick to resolve.
+pub(super) const SWEEP_BITS_PER_KEY: f64 = 16.0;
+const SWEEP_PROBES: [u32; 10] = [1, 2, 3, 4, 6, 8, 11, 14, 18, 22];
+
+/// The sweep of load fills filters sized for this rate to these shares of their capacity.
+pub(super) const SWEEP_RATE: f64 = 1e-3;
+const SWEEP_LOADS: [f64; 6] = [0.5, 0.75, 1.0, 1.25, 1.5, 2.0];
+
+/// The many side measurements each get one part in this many of [`Lab::probes`].
+const SIDE_SHARE: u64 = 16;
+
+const MIN_PROBES: u64 = 1_000;
+/// Far fewer than a key set has variants.
+const MAX_PROBES: u64 = 1_000_000_000_000;
+const MIN_LARGE_TABLE_BYTES: u64 = 1_000_000;
+
+/// The settings of a run. The default compares everything.
+#[derive(Clone, Debug)]
+pub struct Lab {
+    /// The hashes to test. Layouts are compared under the first.
+    pub hashes: Vec<Hash>,
+    /// The layouts to compare.
+    pub layouts: Vec<Layout>,
+    /// The rates to size them for. The recommendation is for the lowest.
+    pub rates: Vec<f64>,
+    /// The most absent keys to ask of one filter; fewer in proportion if keys average over 64
+    /// bytes. Resolving a rate takes at least ten divided by it.
+    pub probes: u64,
+    /// The size of the table for timings out of cache.
+    pub large_table_bytes: u64,
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        Self {
+            hashes: Hash::BUILT_IN.to_vec(),
+            layouts: Layout::ALL.to_vec(),
+            rates: vec![1e-2, 1e-4, crate::DEFAULT_RATE],
+            probes: 50_000_000,
+            large_table_bytes: 256 << 20,
+        }
+    }
+}
+
+impl Lab {
+    /// Tests the hashes on every key set, and compares the layouts on the first.
+    ///
+    /// Counting uses the caller's rayon pool and gives the same figures on every run. Timing
+    /// comes after it, on one thread.
+    pub fn run(&self, key_sets: &[KeySet]) -> Result<Report> {
+        self.run_with_progress(key_sets, |_, _| {})
+    }
+
+    /// Like [`run`](Self::run), and tells `progress` the measurements done and their total.
+    pub fn run_with_progress(
+        &self,
+        key_sets: &[KeySet],
+        progress: impl Fn(usize, usize) + Sync,
+    ) -> Result<Report> {
+        self.check(key_sets)?;
+        let (hash, keys) = (&self.hashes[0], &key_sets[0]);
+        let capacity = capacity_for(keys);
+        self.rates.iter().copied().try_for_each(check_rate)?;
+        let mut rates = self.rates.clone();
+        rates.sort_by(|a, b| b.total_cmp(a));
+        rates.dedup();
+        let target_rate = rates[rates.len() - 1];
+        let target = Design::of_plan(&Plan::for_rate(capacity, target_rate)?)?;
+        let Entrants { entrants, too_large } = self.entrants(capacity, &rates)?;
+        let (by_probes, by_load) = (self.probe_sweeps(capacity)?, self.load_sweeps(capacity)?);
+
+        let total = self.hashes.len() * (key_sets.len() + 1)
+            + entrants.iter().map(|entrant| 1 + entrant.levels().len()).sum::<usize>()
+            + by_probes.iter().chain(&by_load).map(Vec::len).sum::<usize>();
+        let done = AtomicUsize::new(0);
+        let tick = || progress(done.fetch_add(1, Ordering::Relaxed) + 1, total);
+        let count = |design, probes| Rate::measure(design, hash, keys, probes).inspect(|_| tick());
+        let side_probes = self.probes / SIDE_SHARE;
+        let sweep = |points: &Vec<(f64, Design)>| {
+            let measured = each(points, |&(at, design)| Ok((at, count(design, side_probes)?)))?;
+            Ok(Sweep { layout: points[0].1.layout, points: measured })
+        };
+
+        let qualities = each(&self.hashes, |hash| {
+            each(key_sets, |keys| Quality::measure(hash, keys, side_probes).inspect(|_| tick()))
+        })?;
+        let measured = each(&entrants, |entrant| count(entrant.design, self.probes))?;
+        let (rate_by_probes, rate_by_load) = (each(&by_probes, sweep)?, each(&by_load, sweep)?);
+
+        let workload = Workload::new(keys, self.large_table_bytes);
+        let time = |design, hash| workload.time(design, hash).inspect(|_| tick());
+        let mut configurations = Vec::new();
+        for (entrant, rate) in entrants.iter().zip(measured) {
+            // Every level sets the same bits, so one count serves them all.
+            for simd in entrant.levels() {
+                let design = Design { simd, ..entrant.design };
+                let default = design == Design::of_plan(&Plan::for_rate(capacity, entrant.rate)?)?;
+                let timing = time(design, hash)?;
+                configurations.push(Configuration::new(
+                    design,
+                    entrant.rate,
+                    default,
+                    rate,
+                    timing,
+                ));
+            }
+        }
+        let mut hashes = Vec::new();
+        for (hash, quality) in self.hashes.iter().zip(qualities) {
+            let flaws: BTreeSet<_> = quality.iter().flat_map(Quality::flaws).collect();
+            hashes.push(HashReport {
+                name: hash.to_string(),
+                storable: hash.stored().is_some(),
+                flaws: flaws.into_iter().collect(),
+                quality,
+                nanoseconds_by_length: nanoseconds_by_length(hash),
+                timing: time(target, hash)?,
+            });
+        }
+
+        Ok(Report {
+            machine: Machine::read(target.simd),
+            key_sets: key_sets.iter().map(|keys| keys.summary().clone()).collect(),
+            capacity,
+            large_table_bytes: self.large_table_bytes,
+            target_rate,
+            recommendation: Recommendation::choose(&hashes, target, target_rate),
+            hashes,
+            configurations,
+            too_large,
+            rate_by_probes,
+            rate_by_load,
+        })
+    }
+
+    fn check(&self, key_sets: &[KeySet]) -> Result<()> {
+        let problem = if self.hashes.is_empty() || self.rates.is_empty() || key_sets.is_empty() {
+            "the lab needs at least one hash, one rate and one key set".to_owned()
+        } else if !(MIN_PROBES..=MAX_PROBES).contains(&self.probes) {
+            format!("probes must be from {MIN_PROBES} to {MAX_PROBES:e}, not {}", self.probes)
+        } else if self.large_table_bytes < MIN_LARGE_TABLE_BYTES {
+            format!("the large table needs at least 1 MB, not {} bytes", self.large_table_bytes)
+        } else {
+            return check_available(self.large_table_bytes);
+        };
+        Err(Error::InvalidParameter(problem))
+    }
+
+    /// The chosen layouts, once each and in the usual order.
+    fn layouts(&self) -> impl Iterator<Item = Layout> {
+        Layout::ALL.iter().copied().filter(|layout| self.layouts.contains(layout))
+    }
+
+    /// Each layout at each rate, and the engine at every c up to one past its own choice.
+    fn entrants(&self, capacity: u64, rates: &[f64]) -> Result<Entrants> {
+        let mut all = Entrants::default();
+        for &rate in rates {
+            for layout in self.layouts() {
+                match layout.design(capacity, rate)? {
+                    None => all.too_large.push((layout, rate)),
+                    Some(chosen) if layout == Layout::Engine => {
+                        for blocks_per_key in 1..=chosen.lines_per_key() + 1 {
+                            let plan = Plan::for_blocks_per_key(capacity, rate, blocks_per_key)?;
+                            if plan.bits_per_key() <= MAX_BITS_PER_KEY {
+                                all.entrants
+                                    .push(Entrant { design: Design::of_plan(&plan)?, rate });
+                            }
+                        }
+                    }
+                    Some(design) => all.entrants.push(Entrant { design, rate }),
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn probe_sweeps(&self, capacity: u64) -> Result<Vec<Vec<(f64, Design)>>> {
+        let sweep = |layout| {
+            let design = |probes| Design::new(layout, capacity, SWEEP_BITS_PER_KEY, probes);
+            SWEEP_PROBES.iter().map(|&probes| Ok((probes.into(), design(probes)?))).collect()
+        };
+        self.layouts().filter(|layout| layout.has_free_probes()).map(sweep).collect()
+    }
+
+    /// The keys stay the same, and the table is sized for more or fewer.
+    fn load_sweeps(&self, capacity: u64) -> Result<Vec<Vec<(f64, Design)>>> {
+        let sweep = |full: Design| {
+            let design = |load: f64| Design { lines: (full.lines as f64 / load) as u64, ..full };
+            SWEEP_LOADS.map(|load| (load, design(load))).into()
+        };
+        let designs = self.layouts().map(|layout| layout.design(capacity, SWEEP_RATE));
+        designs.filter_map(Result::transpose).map(|design| design.map(sweep)).collect()
+    }
+}
+
+#[derive(Default)]
+struct Entrants {
+    entrants: Vec<Entrant>,
+    too_large: Vec<(Layout, f64)>,
+}
+
+/// A design in the comparison, and the rate that it was sized for.
+struct Entrant {
+    design: Design,
+    rate: f64,
+}
+
+impl Entrant {
+    fn levels(&self) -> Vec<SimdLevel> {
+        match self.design.layout {
+            Layout::Engine => SimdLevel::supported().collect(),
+            _ => vec![self.design.simd],
+        }
+    }
+}
+
+/// Measures in parallel, one item to a task, since they differ greatly in cost.
+fn each<T: Sync, R: Send>(items: &[T], measure: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    items.par_iter().with_max_len(1).map(&measure).collect()
+}
