@@ -54,7 +54,7 @@ impl Default for Lab {
             hashes: Hash::BUILT_IN.to_vec(),
             layouts: Layout::ALL.to_vec(),
             rates: vec![1e-2, 1e-4, crate::DEFAULT_RATE],
-            probes: 50_000_000,
+            probes: 100_000_000,
             large_table_bytes: 256 << 20,
         }
     }

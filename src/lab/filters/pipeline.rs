@@ -104,11 +104,14 @@ impl<G: Geometry> Specimen for Pipelined<G> {
     }
 }
 
+/// A key's position in the batch, and its cursor.
+type Slot = (usize, Cursor);
+
 impl<G: Geometry> Walker<G> {
     /// Visits each key's lines until `visit` refuses one, and tells `passed` the position of each
-    /// key that was never refused.
+    /// key that was never refused. Without `PRUNE`, `visit` must refuse none.
     #[inline(always)]
-    fn walk(
+    fn walk<const PRUNE: bool>(
         &self,
         table: *const [Block],
         keys: &[&[u8]],
@@ -116,44 +119,64 @@ impl<G: Geometry> Walker<G> {
         mut passed: impl FnMut(usize),
     ) {
         let Self { geometry, ref hash, bits } = *self;
-        let prefetching = table.len() * BLOCK_BYTES > CACHED_BYTES;
-        let mut slots = vec![(0, Cursor::default()); keys.len().min(BATCH)];
-        for first in (0..keys.len()).step_by(BATCH) {
-            let mut alive = BATCH.min(keys.len() - first);
-            for step in 0..geometry.steps() {
-                let (slots, lag, mut kept) = (&mut slots[..alive], AHEAD.min(alive), 0);
-                for index in 0..alive + lag {
-                    if let Some((position, cursor)) = slots.get_mut(index) {
-                        if step == 0 {
-                            *position = first + index;
-                            *cursor = geometry.start(hash.halves(keys[*position], 0), bits);
-                        } else {
-                            *cursor = geometry.advance(
-                                *cursor,
-                                step,
-                                bits,
-                                #[inline(always)]
-                                |seed| hash.halves(keys[*position], seed).0,
-                            );
-                        }
-                        if prefetching {
-                            prefetch(table.cast::<Block>().wrapping_add(cursor.line()));
-                        }
-                    }
-                    if let Some(&due) = slots.get(index.wrapping_sub(lag)) {
-                        // Every slot is copied and only survivors count, so nothing is mispredicted.
-                        slots[kept].0 = due.0;
-                        if geometry.steps() > 1 {
-                            slots[kept].1 = due.1;
-                        }
-                        kept += usize::from(visit(due.1));
-                    }
-                }
-                alive = kept;
+        let mut slots = vec![Slot::default(); keys.len().min(BATCH)];
+        for (keys, first) in keys.chunks(BATCH).zip((0..).step_by(BATCH)) {
+            let mut alive = sweep::<PRUNE>(
+                table,
+                &mut slots[..keys.len()],
+                #[inline(always)]
+                |index, _| (index, geometry.start(hash.halves(keys[index], 0), bits)),
+                &mut visit,
+            );
+            for step in 1..geometry.steps() {
+                alive = sweep::<PRUNE>(
+                    table,
+                    &mut slots[..alive],
+                    #[inline(always)]
+                    |_, (position, cursor)| {
+                        let rehash = |seed| hash.halves(keys[position], seed).0;
+                        (position, geometry.advance(cursor, step, bits, rehash))
+                    },
+                    &mut visit,
+                );
             }
-            slots[..alive].iter().for_each(|&(position, _)| passed(position));
+            slots[..alive].iter().for_each(|&(position, _)| passed(first + position));
         }
     }
+}
+
+/// Moves each slot to its `next` line and visits it there. Returns how many passed, and leaves
+/// those at the front.
+#[inline(always)]
+fn sweep<const PRUNE: bool>(
+    table: *const [Block],
+    slots: &mut [Slot],
+    next: impl Fn(usize, Slot) -> Slot,
+    visit: &mut impl FnMut(Cursor) -> bool,
+) -> usize {
+    let (lag, mut kept) = (AHEAD.min(slots.len()), 0);
+    if table.len() * BLOCK_BYTES <= CACHED_BYTES {
+        for index in 0..slots.len() {
+            let slot = next(index, slots[index]);
+            slots[kept] = slot;
+            kept += usize::from(visit(slot.1));
+        }
+        return kept;
+    }
+    for index in 0..slots.len() + lag {
+        if let Some(slot) = slots.get_mut(index) {
+            *slot = next(index, *slot);
+            prefetch(table.cast::<Block>().wrapping_add(slot.1.line()));
+        }
+        if let Some(&due) = slots.get(index.wrapping_sub(lag)) {
+            // Every slot is copied and only survivors count, so nothing is mispredicted.
+            if PRUNE {
+                slots[kept] = due;
+            }
+            kept += usize::from(visit(due.1));
+        }
+    }
+    kept
 }
 
 struct Insert<'a, G> {
@@ -169,7 +192,7 @@ impl<G: Geometry> Kernel for Insert<'_, G> {
     fn run(self, lanes: impl Lanes) {
         let Self { walker, table, keys } = self;
         let geometry = walker.geometry;
-        walker.walk(
+        walker.walk::<false>(
             &raw const *table,
             keys,
             #[inline(always)]
@@ -197,7 +220,7 @@ impl<G: Geometry> Kernel for Contains<'_, G> {
         let Self { walker, table, keys, found } = self;
         let geometry = walker.geometry;
         found.fill(false);
-        walker.walk(
+        walker.walk::<true>(
             table,
             keys,
             #[inline(always)]

@@ -17,9 +17,6 @@ const MAX_MEBIBYTES: usize = 128;
 const MAX_KEY_BYTES: usize = 4096;
 const MAX_TIME: Duration = Duration::from_secs(10);
 
-/// Reading the clock costs more than looking up a repeated key.
-const RECORDS_PER_CLOCK_READ: u64 = 256;
-
 /// Gathers a [`KeySet`] from records as they are read.
 ///
 /// It keeps the first distinct keys, since neighbours in a file are what a weak hash confuses, and
@@ -69,8 +66,10 @@ impl Sampler {
             }
             Some(Canonical::Unsigned(value)) => self.keep(&value.to_le_bytes()),
             Some(Canonical::Signed(value)) => self.keep(&value.to_le_bytes()),
-            Some(Canonical::Wide { magnitude, .. }) => self.keep(&magnitude.to_le_bytes()),
-            Some(Canonical::Decimal(decimal)) => self.keep(decimal.digits),
+            Some(Canonical::Wide { negative, magnitude }) => {
+                self.keep(&[&[negative.into()], &magnitude.to_le_bytes()[..]].concat())
+            }
+            Some(Canonical::Decimal(value)) => self.keep_encoded(|encoder| encoder.decimal(value)),
             Some(Canonical::Hashed(digest)) => self.keep(&digest.bits().to_le_bytes()),
             None => self.keyless += 1,
         }
@@ -86,9 +85,7 @@ impl Sampler {
             Some(format!("{} distinct keys", grouped(MAX_KEYS as u64)))
         } else if self.keys.bytes.len() >= MAX_MEBIBYTES << 20 {
             Some(format!("{MAX_MEBIBYTES} MiB of keys"))
-        } else if self.records.is_multiple_of(RECORDS_PER_CLOCK_READ)
-            && self.started.elapsed() > MAX_TIME
-        {
+        } else if self.started.elapsed() > MAX_TIME {
             Some(format!("{} seconds", MAX_TIME.as_secs()))
         } else {
             None

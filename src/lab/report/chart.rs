@@ -30,6 +30,8 @@ pub(super) enum Mark {
     Bound,
     /// Each two points are opposite corners.
     Boxes,
+    /// The label beside each point, and not in the legend.
+    Tag,
 }
 
 pub(super) struct Series {
@@ -65,7 +67,11 @@ pub(super) enum Scale {
 /// The series, in order from back to front, on axes that fit them. Each axis has a title.
 pub(super) fn chart(x: (&str, Scale), y: (&str, Scale), series: &[Series]) -> String {
     let series: Vec<&Series> = series.iter().filter(|series| !series.points.is_empty()).collect();
-    let legend: Vec<&Series> = series.iter().copied().filter(|one| !one.label.is_empty()).collect();
+    let legend: Vec<&Series> = series
+        .iter()
+        .copied()
+        .filter(|one| !one.label.is_empty() && one.mark != Mark::Tag)
+        .collect();
     let legend_height = legend.len().div_ceil(LEGEND_COLUMNS) * LEGEND_ROW_HEIGHT;
     let mut svg = String::new();
     let draw = |page: DrawingArea<SVGBackend<'_>, Shift>| -> Drawn {
@@ -74,7 +80,7 @@ pub(super) fn chart(x: (&str, Scale), y: (&str, Scale), series: &[Series]) -> St
         let points = series.iter().flat_map(|series| &series.points);
         let mut chart = ChartBuilder::on(&plot)
             .margin(8)
-            .margin_right(16)
+            .margin_right(20)
             .x_label_area_size(42)
             .y_label_area_size(56)
             .build_cartesian_2d(
@@ -130,6 +136,9 @@ fn draw_marks(
         Mark::Cross => each.try_for_each(|at| area.draw(&Cross::new(at, 6, stroke))),
         Mark::Bound => each.try_for_each(|(x, y)| {
             area.draw(&Polygon::new([(x - 5, y), (x + 5, y), (x, y + 9)], fill))
+        }),
+        Mark::Tag => each.try_for_each(|(x, y)| {
+            area.draw_text(&series.label, &FONT.into_font().color(&series.colour), (x + 7, y - 13))
         }),
         Mark::Boxes => (pixels.as_chunks().0.iter())
             .try_for_each(|&corners| area.draw(&Rectangle::new(corners, fill))),

@@ -4,6 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::tables::{Table, layout_table, quality_table};
 use super::{HashReport, Report, plots};
+use crate::lab::Quality;
 use crate::lab::study::{SWEEP_BITS_PER_KEY, SWEEP_RATE};
 
 impl Report {
@@ -106,6 +107,10 @@ impl Report {
             div.plots {
                 (figure("Speed by key length", "", plots::speed_by_length(&self.hashes)))
             }
+            p {
+                "Below, each hash's plots are of its worst key set. The outer bars of a histogram \
+                 take every load beyond them. A 64-bit hash is h1, and h2 is mixed from it."
+            }
             @for hash in &self.hashes { (hash_section(hash)) }
         }
     }
@@ -117,12 +122,15 @@ fn hash_section(hash: &HashReport) -> Markup {
     let least_even =
         each.clone().min_by(|a, b| a.uniformity.p_value.total_cmp(&b.uniformity.p_value));
     let most_biased = each.max_by(|a, b| a.avalanche.worst_bias.total_cmp(&b.avalanche.worst_bias));
+    let note = |Quality { keys, uniformity, .. }: &Quality| {
+        format!("On {keys}: {} buckets by the {}.", uniformity.buckets, uniformity.bits)
+    };
     html! {
         h3 { (hash.name) }
         (table(&quality_table(hash)))
         div.plots {
             @if let Some(quality) = least_even {
-                (figure("Bucket loads", &format!("On {}, by the {}.", quality.keys, quality.uniformity.bits),
+                (figure("Bucket loads", &note(quality),
                     plots::histogram(&quality.uniformity)))
             }
             @if let Some(quality) = most_biased {

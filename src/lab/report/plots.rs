@@ -52,11 +52,21 @@ pub(super) fn space_against_speed(
         Series::new(Mark::Dot, colour_of(layout), those(&|rival| rival.layout == layout))
             .labelled(layout)
     }));
-    series.extend([
-        Series::new(Mark::Ring, INK, those(&|rival| rival.default)).labelled("default"),
+    let engine: Vec<_> = rivals.iter().filter(|rival| rival.layout == Layout::Engine).collect();
+    for levels in engine.chunk_by(|a, b| a.lines_per_key == b.lines_per_key) {
+        let (best, c) = (levels[levels.len() - 1], levels[0].lines_per_key);
+        series.push(match levels.iter().find(|level| level.default) {
+            Some(default) => {
+                Series::new(Mark::Ring, INK, [place(default)]).labelled(format!("default, c={c}"))
+            }
+            None => Series::new(Mark::Tag, colour_of(Layout::Engine), [place(best)])
+                .labelled(format!("c={c}")),
+        });
+    }
+    series.push(
         Series::new(Mark::Cross, INK, those(&Configuration::misses_rate))
             .labelled("misses its rate"),
-    ]);
+    );
     chart(("bits per key", Scale::Log), (title, Scale::Log), &series)
 }
 

@@ -47,9 +47,9 @@ impl Report {
         };
         let mut notes = vec![
             format!(
-                "Layouts use {} on {}. Each filter holds {} keys: every other one{top_up}. \
-                 It is asked the rest, and then variants, which are the same keys with a counter \
-                 in their last 8 bytes.",
+                "Layouts use {} on {}. Each filter holds {} keys: every other key{top_up}. \
+                 It is asked the rest, and then variants: the same keys with a counter in their \
+                 last 8 bytes.",
                 self.hashes[0].name,
                 keys.name,
                 grouped(self.capacity),
@@ -111,7 +111,7 @@ pub(super) fn quality_table(hash: &HashReport) -> Table {
         let (uniformity, flaws) = (&quality.uniformity, quality.flaws());
         let mut cells = vec![
             quality.keys.clone(),
-            format!("{:.0} / {}", uniformity.chi_square, uniformity.buckets - 1),
+            format!("{:.0}", uniformity.chi_square),
             format!("{:.2}", uniformity.variance_ratio),
         ];
         cells.extend(worst_quality_cells(std::slice::from_ref(quality)));
@@ -125,15 +125,15 @@ pub(super) fn quality_table(hash: &HashReport) -> Table {
     };
     let headings = vec![
         "keys",
-        "chi-square\n/ freedom",
+        "chi-\nsquare",
         "variance\n/ chance",
-        "uniformity\np",
+        "p,\n2-sided",
         "avalanche\nbias",
         "halves\nbit corr.",
         "halves\nPearson",
-        "collisions",
-        "model",
-        "measured",
+        "equal\ndigests",
+        "model\nrate",
+        "engine's\nrate",
         "95% interval",
         "flaws",
     ];
