@@ -7,6 +7,7 @@ mod delivery;
 mod failure;
 mod info;
 mod input;
+mod lab;
 mod merge;
 mod output;
 mod plan;
@@ -49,6 +50,7 @@ enum Command {
     Info(info::Info),
     Plan(plan::PlanArgs),
     Dedup(dedup::Dedup),
+    Lab(lab::LabArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bloomline completions bash)")]
     Completions {
@@ -71,6 +73,7 @@ fn run(command: Command, common: &Common) -> Outcome {
         Command::Info(info) => info.run(),
         Command::Plan(plan) => plan.run(),
         Command::Dedup(dedup) => dedup.run(common),
+        Command::Lab(lab) => lab.run(common),
         Command::Completions { shell } => {
             // Through a buffer, because the generator panics if its reader goes away.
             let mut script = Vec::new();

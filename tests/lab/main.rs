@@ -1,6 +1,9 @@
 //! What the lab shows from measurement, through its public API.
 #![cfg(feature = "lab")]
 
+#[cfg(feature = "cli")]
+mod command;
+
 use std::sync::LazyLock;
 
 use bloomline::lab::{
@@ -60,6 +63,9 @@ fn every_layout_finds_its_keys_singly_and_in_batches() {
     for hash in [Hash::Xxh3, Hash::City] {
         filters.extend(Layout::ALL.iter().map(|layout| layout.build(2_500, 1e-2, &hash).unwrap()));
     }
+    // These are large enough to be prefetched.
+    let large = |layout: &Layout| layout.build(1_000_000, 1e-2, &Hash::Xxh3).unwrap();
+    filters.extend(Layout::ALL.iter().map(large));
     for mut filter in filters {
         filter.insert_batch(&keys[..2_400]);
         keys[2_400..2_500].iter().for_each(|key| filter.insert(key));
