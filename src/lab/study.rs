@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytesize::ByteSize;
 use rayon::prelude::*;
 
 use super::layout::{Design, MAX_BITS_PER_KEY};
@@ -158,8 +159,11 @@ impl Lab {
             format!("probes must be from {MIN_PROBES} to {MAX_PROBES:e}, not {}", self.probes)
         } else if self.large_table_bytes < MIN_LARGE_TABLE_BYTES {
             format!("the large table needs at least 1 MB, not {} bytes", self.large_table_bytes)
+        } else if check_available(self.large_table_bytes).is_err() {
+            let size = ByteSize(self.large_table_bytes).display().si();
+            format!("a large table of {size} does not fit in the free memory; make it smaller")
         } else {
-            return check_available(self.large_table_bytes);
+            return Ok(());
         };
         Err(Error::InvalidParameter(problem))
     }

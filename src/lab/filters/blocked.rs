@@ -117,7 +117,7 @@ impl Geometry for Split256 {
 }
 
 /// One bit in each of eight 64-bit words. These are the engine's bits at one block per key, so
-/// the gap between the two is what the engine's own loops gain over the lab's.
+/// any gap between the two is the difference between the engine's loops and the lab's.
 #[derive(Clone, Copy)]
 pub(in crate::lab) struct Split512;
 
