@@ -54,10 +54,15 @@ impl Blocks {
         // One page to spare, so that the blocks can start on a huge page.
         let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES)
             .map_err(|_| refused())?;
-        // Only advice: without huge pages the filter is slower and no less right.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
         let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
+        // Only advice: without huge pages the filter is slower and no less right. A short tail is
+        // left to small pages.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(
+            memmap2::Advice::HugePage,
+            start,
+            (bytes + MAP_FROM_BYTES) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+        );
         Ok(Self::in_map(map, start, bytes))
     }
 

@@ -204,7 +204,10 @@ impl Stages {
     /// The size of the next stage if memory for `most_keys` were at hand.
     fn next_plan(&self, most_keys: u64) -> Result<Plan> {
         let (capacity, share) = match (self.count(), self.expected) {
-            (0, Some(expected)) => (expected.max(1), EXPECTED_STAGE_SHARE),
+            // A little over, or one key too many would double the memory.
+            (0, Some(expected)) => {
+                (expected.saturating_add(expected / 128).max(1), EXPECTED_STAGE_SHARE)
+            }
             (held, _) => (
                 held.saturating_mul(FAST_GROWTH).clamp(FIRST_CAPACITY, FAST_GROWTH_UNTIL).max(held),
                 STAGE_SHARE,

@@ -289,7 +289,7 @@ impl<T: Table, E, F: Fn(&E) -> (u64, u64)> Kernel for SetEntries<'_, T, E, F> {
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
         let Self { mut table, items, unpack } = self;
-        let mut pipeline = Pipeline::new(table.lines());
+        let mut pipeline = Pipeline::for_piece(table.lines());
         for items in items.chunks(WORDS) {
             let (mut entries, occupied) = (Entries::default(), Occupied::first(items.len()));
             occupied.for_each(

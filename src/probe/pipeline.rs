@@ -40,6 +40,12 @@ impl<L, T: Copy> Pipeline<L, T> {
         Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table }
     }
 
+    /// For a piece of a larger table, which is not in the cache however small it is.
+    #[inline(always)]
+    pub(super) fn for_piece(lines: &[L]) -> Self {
+        Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table: Some(lines.as_ptr()) }
+    }
+
     /// Queues a slot. Call [`pop`](Self::pop) first, so that there is room.
     #[inline(always)]
     pub(super) fn push(&mut self, slot: Slot<T>) {

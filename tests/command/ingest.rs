@@ -67,6 +67,12 @@ fn text(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = S
     vec(proptest::sample::select(pieces), 0..most).prop_map(|pieces| pieces.concat())
 }
 
+const JSON_SCALARS: &[&str] =
+    &["0", "-0", "12", "-1.50", "1e3", "true", "false", "null", "NaN", "{}", "[2]"];
+const JSON_PIECES: &[&str] = &[
+    "0", "1", "-", ".", "e", "a", "é", "\"", "\\", "\\u00e9", "\\ud83d", "\\ude00", "n", "u", "\t",
+    ",", "}", " ",
+];
 const CSV_PIECES: &[&str] = &["a", "é", "k", ",", ";", "\t", "\"", "\n", "\r\n", "\r", " "];
 
 proptest! {
@@ -98,6 +104,23 @@ proptest! {
         let seen = ingest(&writer.into_inner().unwrap(), &Fields::Csv(vec!["y".into(), "x".into()]), sizes, 2);
         let expected: Vec<_> = rows.iter().map(|[x, y]| (!x.is_empty() && !y.is_empty()).then(|| digest((y.as_bytes(), x.as_bytes())))).collect();
         prop_assert_eq!((seen.keys, seen.first_error), (expected, None));
+    }
+
+    /// Read in small pieces, each record is a batch of its own and never meets a known shape.
+    #[test]
+    fn json_records_of_one_shape_are_judged_as_each_would_be_alone(
+        values in vec(vec(prop_oneof![3 => text(JSON_SCALARS, 2), 1 => text(JSON_PIECES, 5), 2 => text(JSON_PIECES, 5).prop_map(|text| format!("\"{text}\""))], 3), 1..30),
+    ) {
+        let record = |values: &Vec<String>| format!("{{\"a rather long name\": {},\"k\":{{\"id\":{}}},\"z\":[{}]}}\n", values[0], values[1], values[2]);
+        let valid = vec!["1".to_owned(); 3];
+        let input: String = values.iter().flat_map(|values| (0..3).map(|changed| {
+            let mut one_changed = valid.clone();
+            one_changed[changed].clone_from(&values[changed]);
+            record(&valid) + &record(&one_changed)
+        })).collect();
+        let fields = Fields::Json(vec!["k.id".into(), "z.0".into()]);
+
+        prop_assert_eq!(ingest(input.as_bytes(), &fields, vec![usize::MAX], 1), ingest(input.as_bytes(), &fields, vec![30], 1));
     }
 
     #[test]

@@ -186,7 +186,7 @@ fn parallel_calls_match_the_reference_at_every_thread_count() {
     };
     let queried: Vec<_> = (0..200_003).map(key).collect();
     let inserted = &queried[..140_001];
-    // Sizes at which `par_insert` fills private tables, stays on one thread, and owns ranges.
+    // Tables that `par_insert` writes on one thread, and one that it splits into parts.
     for (blocks, blocks_per_key) in [(3_001, 1), (40_001, 2), (140_001, 3)] {
         let empty = shaped(BloomFilter::builder().seed(7 << 64 | 9), blocks, blocks_per_key);
         let mut reference = Reference::new(empty.header());
@@ -199,7 +199,11 @@ fn parallel_calls_match_the_reference_at_every_thread_count() {
                 assert!(filter == whole, "{style}, {blocks} blocks, {level}, {threads} threads");
                 assert_eq!(filter.header(), whole.header());
             }
-            let filter = at_level(&whole, level);
+            // With an integer first, the workers hash every key rather than share the hashing.
+            let mut filter = at_level(&empty, level);
+            filter.par_insert(keys(&inserted[2..]));
+            filter.insert_batch(keys(&inserted[..2]));
+            assert!(filter == whole, "integers first, {blocks} blocks, {level}, {threads} threads");
             assert!(answers(&queried, |all| filter.par_contains(keys(&queried), all)) == expected);
             let atomic = AtomicBloomFilter::from(filter);
             assert!(answers(&queried, |all| atomic.par_contains(keys(&queried), all)) == expected);

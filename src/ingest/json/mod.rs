@@ -1,9 +1,12 @@
 //! Fields from one JSON Lines record, which is checked whole but never built into a tree.
 
+mod shape;
+
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use self::shape::Shapes;
 use super::batch::Field;
 use crate::key::{Encoder, Normalization};
 
@@ -20,11 +23,12 @@ pub(super) struct Finder<'a> {
     open: Vec<(usize, usize)>,
     /// For each path, where its value is and how deep.
     found: Vec<Option<(Range<usize>, usize)>>,
+    shapes: Shapes,
 }
 
 impl<'a> Finder<'a> {
     pub(super) fn new(paths: &'a [String]) -> Self {
-        Self { paths, open: Vec::new(), found: vec![None; paths.len()] }
+        Self { paths, open: Vec::new(), found: vec![None; paths.len()], shapes: Shapes::default() }
     }
 
     /// Writes the value at each path to `fields`. The whole record is checked, since a line that
@@ -37,6 +41,9 @@ impl<'a> Finder<'a> {
         seen: &mut [bool],
         unescaped: &mut Vec<u8>,
     ) -> Result<(), String> {
+        if let Some(values) = self.shapes.find(chunk, record.clone()) {
+            return to_fields(chunk, values, fields, seen, unescaped);
+        }
         self.found.fill(None);
         self.open.clear();
         self.open.extend((0..self.paths.len()).map(|path| (path, 0)));
@@ -46,17 +53,12 @@ impl<'a> Finder<'a> {
             .and_then(|peek| self.walk(&mut jiter, peek, 0, 0))
             .and_then(|()| jiter.finish())
             .map_err(describe)?;
-        for ((found, field), seen) in self.found.iter().zip(fields).zip(seen) {
-            *seen |= found.is_some();
-            *field = match found {
-                Some((value, _)) => {
-                    to_field(chunk, record.start + value.start..record.start + value.end, unescaped)
-                        .map_err(describe)?
-                }
-                None => Field::Missing,
-            };
-        }
-        Ok(())
+        let in_chunk = |(value, _): &(Range<usize>, usize)| {
+            record.start + value.start..record.start + value.end
+        };
+        let values = self.found.iter().map(|found| found.as_ref().map(in_chunk));
+        self.shapes.learn(chunk, record.clone(), values.clone());
+        to_fields(chunk, values, fields, seen, unescaped)
     }
 
     /// Consumes a value, looking inside it for the paths in the stack from `frame` up.
@@ -139,6 +141,23 @@ fn describe(error: JiterError) -> String {
     format!("not one JSON value on one line: {} at column {}", error.error_type, error.index + 1)
 }
 
+#[inline(always)]
+fn to_fields(
+    chunk: &[u8],
+    values: impl Iterator<Item = Option<Range<usize>>>,
+    fields: &mut [Field],
+    seen: &mut [bool],
+    unescaped: &mut Vec<u8>,
+) -> Result<(), String> {
+    for ((value, field), seen) in values.zip(fields).zip(seen) {
+        *seen |= value.is_some();
+        *field = value
+            .map_or(Ok(Field::Missing), |value| to_field(chunk, value, unescaped))
+            .map_err(describe)?;
+    }
+    Ok(())
+}
+
 #[inline]
 fn to_field(
     chunk: &[u8],
@@ -147,7 +166,7 @@ fn to_field(
 ) -> Result<Field, JiterError> {
     let text = &chunk[value.clone()];
     Ok(match text {
-        [b'"', inner @ .., _] if !inner.contains(&b'\\') => {
+        [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
             Field::Text((value.start + 1..value.end - 1).into())
         }
         [b'"', ..] => {
