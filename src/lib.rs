@@ -22,6 +22,7 @@ mod store;
 pub use count::parse_count;
 pub use dedup::{Clock, DEFAULT_DEDUP_RATE, DedupOptions, DedupStats, Deduper, GrowingFilter};
 pub use error::{Error, Result};
+pub use filter::{Assembler, Router, SliceBuilder, Slicing};
 pub use filter::{
     AtomicBloomFilter, BloomFilter, Builder, Collector, Combine, DEFAULT_RATE, Estimate, Loader,
 };

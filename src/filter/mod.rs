@@ -8,6 +8,7 @@ mod estimate;
 mod exclusive;
 mod loader;
 mod parallel;
+mod slices;
 
 pub use algebra::Combine;
 pub use atomic::AtomicBloomFilter;
@@ -16,6 +17,7 @@ pub use collector::Collector;
 pub use estimate::Estimate;
 pub use exclusive::BloomFilter;
 pub use loader::Loader;
+pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 
 use crate::block::BLOCK_BYTES;
 

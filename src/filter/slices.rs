@@ -1,0 +1,327 @@
+//! Building one filter on many machines: route entries, build slices, assemble them.
+//!
+//! The table is cut into ranges, and a slice is a run of ranges. Within a range an entry fits one
+//! word, so a key costs 8 bytes in transit for each of its blocks, however many workers there are.
+
+use bytemuck::{Pod, Zeroable};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{BloomFilter, Builder};
+use crate::block::{BLOCK_BYTES, SPARE_PATTERN_BITS};
+use crate::error::{Error, Result};
+use crate::format::{HashingFields, Stored};
+use crate::hash::KeyHasher;
+use crate::key::{Keys, Kinds};
+use crate::memory::Blocks;
+use crate::probe::Prober;
+use crate::spec::Header;
+
+/// An entry's offset in its range takes the pattern's spare bits.
+const OFFSET_MASK: u64 = (1 << SPARE_PATTERN_BITS) - 1;
+
+/// With this many ranges in a slice, rounding to whole ranges leaves slices nearly even.
+const RANGES_PER_SLICE: u64 = 8;
+
+/// A router is full at this much per slice, so that a parcel outweighs the cost of sending one.
+const PARCEL_BYTES: usize = 256 << 10;
+
+/// And at this much in all, however many slices there are.
+const ROUTER_BYTES: usize = 64 << 20;
+
+/// Seeds the checksums. Change it with the layout of any message, so that releases cannot mix.
+const MESSAGE_VERSION: u64 = 1;
+
+type Word = [u8; 8];
+
+/// The plan for building one filter in slices, so that no worker holds or sends a whole table.
+///
+/// Each reader of keys has a [`Router`], whose parcels go to the [`SliceBuilder`] of their slice,
+/// whose bytes go to one [`Assembler`]. The result has the bits of a filter built in one place,
+/// in whatever order and however often parcels arrive; delivering each at least once is the
+/// caller's part. The bytes are checksummed and opaque, and are not a storage format.
+///
+/// ```
+/// use bloomline::{BloomFilter, Slicing};
+///
+/// let slicing = Slicing::new(BloomFilter::builder(), 1_000, 4)?;
+/// let mut router = slicing.router();
+/// router.insert_batch(0..1_000);
+///
+/// let mut assembler = slicing.assembler()?;
+/// for (slice, parcel) in router.take_parcels().iter().enumerate() {
+///     let mut builder = slicing.slice_builder(slice)?;
+///     builder.add(parcel)?;
+///     assembler.add(&builder.to_bytes())?;
+/// }
+/// assert!(assembler.finish()?.contains(999));
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Slicing {
+    header: Header,
+    prober: Prober,
+    slices: u64,
+    /// A range holds 2^`range_bits` blocks.
+    range_bits: u32,
+    /// The plan's checksum. It seeds that of every message, which ties them to the plan.
+    identity: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PlanFields {
+    hashing: HashingFields,
+    blocks: u64,
+    blocks_per_key: u64,
+    capacity: u64,
+    rate: f64,
+    slices: u64,
+}
+
+impl PlanFields {
+    fn new(Header { spec, capacity, rate, kinds }: Header, slices: u64) -> Self {
+        let (hashing, blocks_per_key) = (HashingFields::new(&spec, kinds), spec.blocks_per_key);
+        let blocks_per_key = blocks_per_key.into();
+        Self { hashing, blocks: spec.blocks, blocks_per_key, capacity, rate, slices }
+    }
+}
+
+/// What a message holds. It is mixed into the checksum, so that one cannot pass for the other.
+#[derive(Clone, Copy)]
+enum Message {
+    Parcel = 1,
+    Slice = 2,
+}
+
+fn seal(mut bytes: Vec<u8>, seed: u64) -> Vec<u8> {
+    bytes.extend(xxh3_64_with_seed(&bytes, seed).to_le_bytes());
+    bytes
+}
+
+fn unseal(bytes: &[u8], seed: u64) -> Result<&[u8]> {
+    let (body, checksum) = bytes.split_last_chunk().ok_or_else(foreign)?;
+    (xxh3_64_with_seed(body, seed).to_le_bytes() == *checksum).then_some(body).ok_or_else(foreign)
+}
+
+fn foreign() -> Error {
+    Error::damaged("a sliced build", "bytes are damaged, or from another step, build or release")
+}
+
+impl Slicing {
+    /// Plans the filter that `builder` would build for `capacity` keys, in `slices` slices, or in
+    /// one per block if it has fewer blocks. It allocates no table.
+    pub fn new(builder: Builder, capacity: u64, slices: usize) -> Result<Self> {
+        Self::of(builder.header(&builder.plan(capacity)?)?, slices as u64)
+    }
+
+    fn of(header: Header, slices: u64) -> Result<Self> {
+        header.check_in_range()?;
+        if slices == 0 {
+            return Err(Error::InvalidParameter("there must be at least one slice".into()));
+        }
+        let slices = slices.min(header.spec.blocks);
+        let range_blocks = (header.spec.blocks / slices / RANGES_PER_SLICE).max(1);
+        let fields = PlanFields::new(header, slices);
+        Ok(Self {
+            header,
+            prober: Prober::new(&header.spec)?,
+            slices,
+            range_bits: range_blocks.ilog2().min(SPARE_PATTERN_BITS),
+            identity: xxh3_64_with_seed(bytemuck::bytes_of(&fields), MESSAGE_VERSION),
+        })
+    }
+
+    /// The plan as bytes, to send to workers. They include the seed.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        seal(bytemuck::bytes_of(&PlanFields::new(self.header, self.slices)).into(), MESSAGE_VERSION)
+    }
+
+    /// Verifies and reads what [`to_bytes`](Self::to_bytes) gave.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let PlanFields { hashing, blocks, blocks_per_key, capacity, rate, slices } =
+            bytemuck::try_pod_read_unaligned(unseal(bytes, MESSAGE_VERSION)?)
+                .map_err(|_| foreign())?;
+        let stored = Stored { bytes: &bytes, length: bytes.len() as u64, origin: "a sliced build" };
+        let (spec, kinds) = hashing.decode(&stored, blocks, blocks_per_key as u32)?;
+        Self::of(Header { spec, capacity, rate, kinds }, slices)
+    }
+
+    /// The number of slices.
+    pub fn slices(&self) -> usize {
+        self.slices as usize
+    }
+
+    /// Hashes keys as the finished filter does.
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.prober.hasher
+    }
+
+    /// The first step, for each reader of keys.
+    pub fn router(&self) -> Router {
+        let buckets = vec![Vec::new(); self.first_range(self.slices())];
+        Router { slicing: self.clone(), buckets, entries: 0, kinds: Kinds::default() }
+    }
+
+    /// The second step, for each slice. It allocates that slice of the table.
+    pub fn slice_builder(&self, slice: usize) -> Result<SliceBuilder> {
+        if slice >= self.slices() {
+            let message = format!("no slice {slice}; there are {}", self.slices);
+            return Err(Error::InvalidParameter(message));
+        }
+        let blocks =
+            Blocks::zeroed((self.first_block(slice + 1) - self.first_block(slice)) as u64)?;
+        Ok(SliceBuilder { slicing: self.clone(), slice, blocks, kinds: Kinds::default() })
+    }
+
+    /// The last step, in one place. It allocates the whole table.
+    pub fn assembler(&self) -> Result<Assembler> {
+        let filter = BloomFilter::like(&self.header)?;
+        Ok(Assembler { slicing: self.clone(), filter, arrived: vec![false; self.slices()] })
+    }
+
+    fn first_range(&self, slice: usize) -> usize {
+        let ranges = self.header.spec.blocks.div_ceil(1 << self.range_bits);
+        (u128::from(ranges) * slice as u128 / u128::from(self.slices)) as usize
+    }
+
+    fn first_block(&self, slice: usize) -> usize {
+        (self.first_range(slice) << self.range_bits).min(self.header.spec.blocks as usize)
+    }
+
+    /// A message is a word that holds its slice and kinds, then `parts`, then a checksum.
+    fn write(&self, message: Message, slice: usize, kinds: Kinds, parts: &[&[u8]]) -> Vec<u8> {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        let mut bytes = Vec::with_capacity(length + 2 * size_of::<Word>());
+        bytes.extend(((slice as u64) << 8 | u64::from(kinds.0)).to_le_bytes());
+        parts.iter().for_each(|part| bytes.extend_from_slice(part));
+        seal(bytes, self.identity ^ message as u64)
+    }
+
+    fn read<'a>(&self, message: Message, bytes: &'a [u8]) -> Result<(usize, Kinds, &'a [u8])> {
+        let body = unseal(bytes, self.identity ^ message as u64)?;
+        let (label, payload) = body.split_first_chunk().ok_or_else(foreign)?;
+        let label = u64::from_le_bytes(*label);
+        Ok(((label >> 8) as usize, Kinds(label as u8), payload))
+    }
+}
+
+/// Turns keys into parcels, one for each slice. See [`Slicing`].
+pub struct Router {
+    slicing: Slicing,
+    /// The entries of each range.
+    buckets: Vec<Vec<u64>>,
+    entries: usize,
+    kinds: Kinds,
+}
+
+impl Router {
+    /// Takes every key of a batch, on the calling thread.
+    pub fn insert_batch(&mut self, keys: impl Keys) {
+        let (buckets, range_bits) = (self.buckets.as_mut_slice(), self.slicing.range_bits);
+        let in_range = (1 << range_bits) - 1;
+        self.entries += keys.size() * self.slicing.header.spec.blocks_per_key as usize;
+        self.kinds |= self.slicing.prober.for_each_entry(
+            keys,
+            #[inline(always)]
+            move |block, pattern| {
+                buckets[(block >> range_bits) as usize]
+                    .push(pattern & !OFFSET_MASK | block & in_range)
+            },
+        );
+    }
+
+    /// Whether it is time to [`take_parcels`](Self::take_parcels): at 64 MiB at the latest.
+    pub fn is_full(&self) -> bool {
+        self.entries * size_of::<Word>() >= ROUTER_BYTES.min(self.slicing.slices() * PARCEL_BYTES)
+    }
+
+    /// Empties the router into one parcel for each slice, in the order of the slices. Call it
+    /// after the last batch too.
+    #[must_use = "the keys are only in the parcels"]
+    pub fn take_parcels(&mut self) -> Vec<Vec<u8>> {
+        let slicing = &self.slicing;
+        let parcel = |slice| {
+            let buckets = &self.buckets[slicing.first_range(slice)..slicing.first_range(slice + 1)];
+            let lengths: Vec<u64> = buckets.iter().map(|bucket| bucket.len() as u64).collect();
+            let parts = std::iter::once(&lengths).chain(buckets);
+            let parts: Vec<&[u8]> = parts.map(|words| bytemuck::cast_slice(words)).collect();
+            slicing.write(Message::Parcel, slice, self.kinds, &parts)
+        };
+        let parcels = (0..slicing.slices()).map(parcel).collect();
+        self.buckets.iter_mut().for_each(Vec::clear);
+        self.entries = 0;
+        parcels
+    }
+}
+
+/// Turns the parcels of one slice into that slice of the table. See [`Slicing`].
+pub struct SliceBuilder {
+    slicing: Slicing,
+    slice: usize,
+    blocks: Blocks,
+    kinds: Kinds,
+}
+
+impl SliceBuilder {
+    /// Sets the entries of a parcel. Fails if it is damaged or meant for another slice or build.
+    pub fn add(&mut self, parcel: &[u8]) -> Result<()> {
+        let (slice, kinds, payload) = self.slicing.read(Message::Parcel, parcel)?;
+        if slice != self.slice {
+            let message = format!("a parcel for slice {slice} came to slice {}", self.slice);
+            return Err(Error::Mismatch(message));
+        }
+        let ranges = self.blocks.chunks_mut(1 << self.slicing.range_bits);
+        let words: &[Word] = payload.as_chunks().0;
+        let (lengths, mut rest) = words.split_at_checked(ranges.len()).ok_or_else(foreign)?;
+        for (range, &length) in ranges.zip(lengths) {
+            let entries = rest.split_off(..u64::from_le_bytes(length) as usize);
+            self.slicing.prober.set_entries(range, entries.ok_or_else(foreign)?, |&entry| {
+                let entry = u64::from_le_bytes(entry);
+                (entry & OFFSET_MASK, entry)
+            });
+        }
+        self.kinds |= kinds;
+        Ok(())
+    }
+
+    /// The slice as bytes, for the [`Assembler`].
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let blocks = bytemuck::cast_slice(&self.blocks);
+        self.slicing.write(Message::Slice, self.slice, self.kinds, &[blocks])
+    }
+}
+
+/// Joins built slices into the filter. See [`Slicing`].
+pub struct Assembler {
+    slicing: Slicing,
+    filter: BloomFilter,
+    arrived: Vec<bool>,
+}
+
+impl Assembler {
+    /// Takes a built slice, in any order. Several builds of one slice are united.
+    pub fn add(&mut self, built: &[u8]) -> Result<()> {
+        let (slice, kinds, theirs) = self.slicing.read(Message::Slice, built)?;
+        let arrived = self.arrived.get_mut(slice).ok_or_else(foreign)?;
+        let blocks = self.slicing.first_block(slice)..self.slicing.first_block(slice + 1);
+        if theirs.len() != blocks.len() * BLOCK_BYTES {
+            return Err(foreign());
+        }
+        let ours: &mut [u8] = bytemuck::cast_slice_mut(&mut self.filter.blocks[blocks]);
+        ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours |= theirs);
+        self.filter.header.kinds |= kinds;
+        *arrived = true;
+        Ok(())
+    }
+
+    /// The filter. Fails if a slice has not arrived, since its keys would be missed.
+    pub fn finish(self) -> Result<BloomFilter> {
+        match self.arrived.iter().position(|&arrived| !arrived) {
+            None => Ok(self.filter),
+            Some(slice) => Err(Error::Mismatch(format!(
+                "slice {slice} of {} has not arrived",
+                self.arrived.len()
+            ))),
+        }
+    }
+}
