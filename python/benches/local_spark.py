@@ -1,0 +1,29 @@
+"""A real Spark cluster on loopback, for the tests and the benchmark."""
+
+import os
+import sys
+from pathlib import Path
+
+import pyspark
+from pyspark.sql import SparkSession
+
+LOOPBACK = "127.0.0.1"
+
+
+def start(settings: dict[str, str]) -> SparkSession:
+    """Two executor processes of one core and 1 GiB each."""
+    os.environ.update(
+        SPARK_HOME=str(Path(pyspark.__file__).parent),
+        PYSPARK_PYTHON=sys.executable,
+        SPARK_LOCAL_IP=LOOPBACK,
+        SPARK_LOCAL_HOSTNAME=LOOPBACK,
+    )
+    on_loopback = {
+        "spark.driver.host": LOOPBACK,
+        "spark.driver.bindAddress": LOOPBACK,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.master.rest.enabled": "false",
+    }
+    builder = SparkSession.builder.master("local-cluster[2,1,1024]")
+    return builder.config(map={**on_loopback, **settings}).getOrCreate()

@@ -1,0 +1,23 @@
+"""Bloom filters and de-duplication that take whole columns at native speed."""
+
+from bloomline._native import (
+    BloomFilter,
+    BloomlineError,
+    CapacityError,
+    DamagedError,
+    Deduper,
+    LockedError,
+    MismatchError,
+    __version__,
+)
+
+__all__ = [
+    "BloomFilter",
+    "BloomlineError",
+    "CapacityError",
+    "DamagedError",
+    "Deduper",
+    "LockedError",
+    "MismatchError",
+    "__version__",
+]

@@ -1,0 +1,125 @@
+"""Containers as the forms that the native code reads: NumPy arrays, Arrow data and iterables."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from bloomline._values import time_counts
+
+Part = tuple[Literal["numpy", "arrow", "table", "objects"], object]
+
+
+class Array(NamedTuple):
+    """A one-dimensional NumPy array in native byte order."""
+
+    values: Any
+    kind: str
+    unit_nanoseconds: int
+    valid_bits: bytes | None
+
+
+def parts(column: Any) -> Iterable[Part]:
+    """The parts of a column in order, each with its form."""
+    if isinstance(column, np.ndarray):
+        if type(column) is not np.ndarray and isinstance(column, np.ma.MaskedArray):
+            return [_numpy(column.data, np.ma.getmaskarray(column))]
+        return [_numpy(column)]
+    if type(column) is list and not (column and _is_batch(column[0])):
+        return [("objects", column)]
+    if isinstance(column, str | bytes | bytearray | memoryview):
+        raise TypeError(
+            f"expected a column of keys, not one {type(column).__name__}; put it in a list"
+        )
+    # Before Arrow: pandas exports it only through pyarrow, and with the index as a column.
+    if (pandas := sys.modules.get("pandas")) and (part := _pandas(pandas, column)):
+        return [part]
+    if (polars := sys.modules.get("polars")) and (part := _polars(polars, column)):
+        return [part]
+    if _is_arrow(column):
+        return [("table" if _is_table(column) else "arrow", column)]
+    try:
+        items = iter(column)
+    except TypeError:
+        raise TypeError(f"expected a column of keys, not {type(column).__name__}") from None
+    return _iterated(items)
+
+
+def _is_arrow(value: object) -> bool:
+    return hasattr(type(value), "__arrow_c_stream__") or hasattr(type(value), "__arrow_c_array__")
+
+
+def _is_table(value: object) -> bool:
+    # Arrow exports a table just as it does a column of structs.
+    return hasattr(type(value), "schema") or hasattr(type(value), "columns")
+
+
+def _is_batch(value: object) -> bool:
+    return _is_table(value) and _is_arrow(value)
+
+
+def _iterated(items: Iterator[object]) -> Iterable[Part]:
+    first = list(islice(items, 1))
+    if first and _is_batch(first[0]):
+        return (part for batch in chain(first, items) for part in parts(batch))
+    return [("objects", chain(first, items))]
+
+
+def _numpy(values: Any, missing: Any = None) -> Part:
+    dtype, unit = values.dtype, 0
+    if values.ndim != 1:
+        raise TypeError(f"expected a column of keys, not an array of {values.ndim} dimensions")
+    if dtype.kind in "OT":
+        if missing is None:
+            return "objects", values
+        return "objects", (None if gap else it for it, gap in zip(values, missing, strict=True))
+    if dtype.kind not in "iubfMSU" or (dtype.kind == "f" and dtype.itemsize > 8):
+        raise TypeError(f"values of dtype {dtype} are not keys; cast them to integers or text")
+    if dtype.kind == "M":
+        values, unit = time_counts(values)
+    elif dtype.char == "e":
+        values = values.astype(np.float32)
+    elif not dtype.isnative:
+        values = values.astype(dtype.newbyteorder("="))
+    valid_bits = None
+    if missing is not None and missing.any():
+        valid_bits = (~np.packbits(missing, bitorder="little")).tobytes()
+    return "numpy", Array(values, dtype.kind, unit, valid_bits)
+
+
+def _pandas(pandas: Any, column: Any) -> Part | None:
+    if isinstance(column, pandas.DataFrame):
+        if column.shape[1] != 1:
+            return "objects", column.itertuples(index=False, name=None)
+        column = column.iloc[:, 0]
+    if isinstance(column, pandas.Series | pandas.Index):
+        if isinstance(column.dtype, np.dtype):
+            return _numpy(column.to_numpy())
+        column = column.array
+    arrays = pandas.arrays
+    if isinstance(column, arrays.ArrowExtensionArray):
+        return "arrow", column.__arrow_array__()
+    if isinstance(column, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
+        # Every public way to these values copies them, or turns integers into floats.
+        return _numpy(column._data, column.isna())
+    if isinstance(column, arrays.DatetimeArray):
+        return _numpy((column.tz_convert(None) if column.tz else column).to_numpy())
+    if isinstance(column, pandas.Categorical):
+        categories = column.categories.to_numpy(dtype=object)
+        # The code of a missing value is -1.
+        return "objects", np.append(categories, np.array(None))[column.codes]
+    if isinstance(column, pandas.api.extensions.ExtensionArray):
+        return "objects", column
+    return None
+
+
+def _polars(polars: Any, column: Any) -> Part | None:
+    # polars exports objects as their addresses, and nulls in a layout that is not Arrow's.
+    unexported = (polars.Object, polars.Null)
+    if isinstance(column, polars.Series) and column.dtype in unexported:
+        return "objects", column
+    if isinstance(column, polars.DataFrame) and any(it in unexported for it in column.dtypes):
+        return "objects", column.to_series() if column.width == 1 else column.iter_rows()
+    return None

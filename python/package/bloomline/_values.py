@@ -1,0 +1,71 @@
+"""Values of the standard library, NumPy, pandas and Arrow as the built-in values they stand for."""
+
+import sys
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_DAY_NANOSECONDS = 86_400 * 10**9
+_UNIT_NANOSECONDS = {
+    "D": _DAY_NANOSECONDS,
+    "h": 3_600 * 10**9,
+    "m": 60 * 10**9,
+    "s": 10**9,
+    "ms": 10**6,
+    "us": 10**3,
+    "ns": 1,
+    # Only NaT has no unit.
+    "generic": 0,
+}
+
+
+def plain(value: Any) -> tuple[object, bool]:
+    """The built-in value that is the same key, and whether it is nanoseconds since 1970."""
+    if isinstance(value, np.generic):
+        if isinstance(value, np.datetime64):
+            counts, unit = time_counts(value)
+            return (None, False) if np.isnat(value) else (int(counts) * unit, True)
+        if value.dtype.kind in "iubf" and value.itemsize <= 8:
+            return value.item(), False
+    elif isinstance(value, bytearray | memoryview):
+        return bytes(value), False
+    elif _is_missing(value):
+        return None, False
+    elif isinstance(value, datetime):
+        return _nanoseconds(value), True
+    elif isinstance(value, date):
+        return (value - _EPOCH.date()).days * _DAY_NANOSECONDS, True
+    elif hasattr(value, "as_py"):
+        return value.as_py(), False
+    raise TypeError(
+        f"a value of type {type(value).__name__} is not a key; "
+        "convert it to an int, str, bytes, float, bool, datetime, tuple or dict"
+    )
+
+
+def time_counts(times: Any) -> tuple[Any, int]:
+    """A datetime64 array or scalar as 64-bit counts, and the nanoseconds in one count."""
+    unit, _ = np.datetime_data(times.dtype)
+    # Months and years differ in length, so NumPy's calendar turns them into days.
+    unit = "D" if unit in ("Y", "M", "W") else unit
+    if unit not in _UNIT_NANOSECONDS:
+        raise TypeError(f"{times.dtype} is finer than a key's nanoseconds; cast it to one")
+    return times.astype(f"datetime64[{unit}]", copy=False).view(np.int64), _UNIT_NANOSECONDS[unit]
+
+
+def _is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return True
+    return isinstance(value, np.ndarray) and value is np.ma.masked
+
+
+def _nanoseconds(time: datetime) -> int:
+    # A naive time counts as UTC, as in NumPy and Arrow, so no key depends on the machine's zone.
+    aware = time if time.utcoffset() is not None else time.replace(tzinfo=UTC)
+    # Not the subclass's subtraction: that of pandas overflows at 292 years.
+    since_epoch: timedelta = datetime.__sub__(aware, _EPOCH)
+    return since_epoch // _MICROSECOND * 1_000 + int(getattr(time, "nanosecond", 0))

@@ -1,0 +1,286 @@
+//! The `BloomFilter` class.
+
+use std::path::PathBuf;
+
+use bloomline::{BloomFilter as Engine, Collector, DEFAULT_RATE, Estimate, Header, Key, KeyHasher};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyDict, PyFrozenSet};
+use rayon::prelude::*;
+
+use crate::column::{self, Batch, with_keys};
+use crate::errors::exception;
+use crate::object;
+use crate::settings::{Count, Hashing};
+use crate::shared::Shared;
+use crate::table::{Table, check_kinds};
+use crate::threads::Effort::{self, Brief, Parallel};
+
+type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
+
+/// A set that finds every key it was given, and any other key at the rate `fp_rate`, while it
+/// holds at most `capacity` distinct keys. Threads may share it.
+#[pyclass(frozen, module = "bloomline")]
+pub struct BloomFilter {
+    table: Shared<Table>,
+    /// A copy, since hashing an object can run Python code and so must not be inside the table.
+    hasher: KeyHasher,
+}
+
+impl From<Table> for BloomFilter {
+    fn from(table: Table) -> Self {
+        Self { hasher: table.filter.hasher().clone(), table: Shared::new(table) }
+    }
+}
+
+impl BloomFilter {
+    fn made_by(
+        py: Python<'_>,
+        make: impl FnOnce() -> bloomline::Result<Engine> + Send,
+    ) -> PyResult<Self> {
+        Ok(Table::filled(Parallel.run(py, make).map_err(exception)?).into())
+    }
+
+    fn header(&self, py: Python<'_>) -> Header {
+        self.table.read(py, Brief, |table| table.filter.header())
+    }
+
+    fn estimate(&self, py: Python<'_>) -> Estimate {
+        self.table.read(py, Parallel, |table| table.filter.estimate())
+    }
+
+    #[cold]
+    fn check_capacity(&self, py: Python<'_>) -> PyResult<()> {
+        self.table.write(py, Parallel, Table::check_capacity)
+    }
+
+    fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
+        let outcome = self.table.write_with(py, &other.table, |ours, theirs| {
+            combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
+            ours.forget_count();
+            ours.check_capacity()
+        });
+        outcome.unwrap_or(Ok(()))
+    }
+
+    fn combined(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<Self> {
+        let copy = self.copy(py)?;
+        copy.combine(py, other, combine).map(|()| copy)
+    }
+}
+
+#[pymethods]
+impl BloomFilter {
+    #[new]
+    #[pyo3(signature = (capacity, fp_rate = DEFAULT_RATE, **hashing))]
+    fn new(capacity: Count, fp_rate: f64, hashing: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let filter = Hashing::parse(hashing)?.builder(fp_rate).build(capacity.0);
+        Ok(Table::empty(filter.map_err(exception)?).into())
+    }
+
+    /// A filter of the keys of `column`, sized for the distinct ones. It reads the column once,
+    /// and keeps 16 bytes a key until the end: past 64 MiB, in a temporary file in `spool_dir`.
+    #[staticmethod]
+    #[pyo3(signature = (column, fp_rate = DEFAULT_RATE, *, spool_dir = None, **hashing))]
+    fn from_keys(
+        column: &Bound<'_, PyAny>,
+        fp_rate: f64,
+        spool_dir: Option<PathBuf>,
+        hashing: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let (py, builder) = (column.py(), Hashing::parse(hashing)?.builder(fp_rate));
+        // A random seed is drawn here, once, so that the collector and this hasher share it.
+        let sample = builder.build(1).map_err(exception)?;
+        let folder = spool_dir.unwrap_or_else(std::env::temp_dir);
+        let collector =
+            Collector::new(builder.seed(sample.header().spec.seed), folder).map_err(exception)?;
+        column::for_each_group(column, sample.hasher(), &mut |batches| {
+            let collect = |batch: &Batch| with_keys!(batch, |keys| collector.par_insert(keys));
+            Parallel.run(py, || batches.par_iter().try_for_each(collect)).map_err(exception)
+        })?;
+        Self::made_by(py, || collector.finish())
+    }
+
+    /// Reads a filter file into memory and verifies it.
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Self::made_by(py, || Engine::load(path))
+    }
+
+    /// Maps a filter file and verifies it. Processes share its memory; inserts never reach it.
+    #[staticmethod]
+    fn open_mapped(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Self::made_by(py, || Engine::open_mapped(path))
+    }
+
+    /// Verifies and copies the bytes of a filter file.
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: PyBackedBytes) -> PyResult<Self> {
+        Self::made_by(py, || Engine::from_bytes(&data))
+    }
+
+    /// Replaces the file at `path` atomically. It never overwrites a file that is not a filter.
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.table.read(py, Parallel, |table| table.filter.save(path)).map_err(exception)
+    }
+
+    /// The bytes of a filter file.
+    fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &self.table.read(py, Parallel, |table| table.filter.to_bytes()))
+    }
+
+    /// Adds one key; a null is skipped. Past capacity it adds the key and raises CapacityError.
+    #[pyo3(signature = (key, /))]
+    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        let Some(digest) = object::digest(key, &self.hasher)? else { return Ok(()) };
+        let may_be_overfull = self.table.write(key.py(), Brief, move |table| {
+            table.insert(digest);
+            table.may_be_overfull()
+        });
+        if may_be_overfull { self.check_capacity(key.py()) } else { Ok(()) }
+    }
+
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let Some(digest) = object::digest(key, &self.hasher)? else { return Ok(false) };
+        let (held, found) = self.table.read(key.py(), Brief, move |table| {
+            (table.filter.header().kinds, table.filter.contains(digest))
+        });
+        check_kinds(held, digest.canonical().kind().into()).map(|()| found)
+    }
+
+    /// Adds every key of a column; nulls are skipped. Past capacity it adds them all and then
+    /// raises CapacityError.
+    fn update(&self, column: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, mut may_be_overfull) = (column.py(), false);
+        column::for_each_group(column, &self.hasher, &mut |batches| {
+            let effort = Effort::for_keys(column::rows(&batches));
+            may_be_overfull = self.table.write(py, effort, |table| {
+                table.insert_batches(&batches, effort);
+                table.may_be_overfull()
+            });
+            Ok(())
+        })?;
+        if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
+    }
+
+    /// A NumPy mask of the rows of a column whose key is in the filter; false for nulls.
+    fn contains_many<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, mut masks) = (column.py(), Vec::new());
+        column::for_each_group(column, &self.hasher, &mut |batches| {
+            let effort = Effort::for_keys(column::rows(&batches));
+            masks.push(column::mask(py, &batches, |parts| {
+                self.table.read(py, effort, |table| {
+                    let held = table.filter.header().kinds;
+                    batches.iter().try_for_each(|batch| check_kinds(held, batch.kinds()))?;
+                    table.contains_batches(parts, effort);
+                    Ok(())
+                })
+            })?);
+            Ok(())
+        })?;
+        match masks.len() {
+            0 => column::mask(py, &[], |_| Ok(())),
+            1 => Ok(masks.remove(0)),
+            _ => py.import("numpy")?.call_method1("concatenate", (masks,)),
+        }
+    }
+
+    /// Removes every key.
+    fn clear(&self, py: Python<'_>) {
+        self.table.write(py, Parallel, Table::clear);
+    }
+
+    /// A copy in memory.
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        let copy = self.table.read(py, Parallel, |table| table.filter.try_clone());
+        Ok(Table::filled(copy.map_err(exception)?).into())
+    }
+
+    /// An empty filter that can be merged with this one.
+    fn empty_like(&self, py: Python<'_>) -> PyResult<Self> {
+        Ok(Table::empty(Engine::like(&self.header(py)).map_err(exception)?).into())
+    }
+
+    /// About how many distinct keys it holds, read from its bits; infinite if all are set.
+    fn estimated_count(&self, py: Python<'_>) -> f64 {
+        self.estimate(py).count
+    }
+
+    /// The chance that it now finds an absent key, read from its bits.
+    fn estimated_fp_rate(&self, py: Python<'_>) -> f64 {
+        self.estimate(py).rate
+    }
+
+    /// About how many keys are in both filters. Counting `self & other` would give too many.
+    fn estimated_intersection_count(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
+        let count = self.table.write_with(py, &other.table, |ours, theirs| {
+            ours.filter.estimate_intersection_count(&theirs.filter).map_err(exception)
+        });
+        count.unwrap_or_else(|| Ok(self.estimated_count(py)))
+    }
+
+    /// The number of distinct keys that it is sized for.
+    #[getter]
+    fn capacity(&self, py: Python<'_>) -> u64 {
+        self.header(py).capacity
+    }
+
+    /// The false-positive rate that was asked for.
+    #[getter]
+    fn fp_rate(&self, py: Python<'_>) -> f64 {
+        self.header(py).rate
+    }
+
+    /// The size of its table in bytes.
+    #[getter]
+    fn nbytes(&self, py: Python<'_>) -> u64 {
+        self.header(py).spec.bytes()
+    }
+
+    /// The kinds of key that it holds, of "text", "integer" and "structured".
+    #[getter]
+    fn kinds<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
+        PyFrozenSet::new(py, self.header(py).kinds.iter().map(|kind| kind.to_string()))
+    }
+
+    fn __or__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        self.combined(py, other, Engine::union)
+    }
+
+    fn __and__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        self.combined(py, other, Engine::intersect)
+    }
+
+    fn __ior__(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
+        self.combine(py, other, Engine::union)
+    }
+
+    fn __iand__(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
+        self.combine(py, other, Engine::intersect)
+    }
+
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> bool {
+        let equal = self.table.write_with(py, &other.table, |a, b| a.filter == b.filter);
+        equal.unwrap_or(true)
+    }
+
+    fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.copy(memo.py())
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py),)))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        let Header { capacity, rate, .. } = self.header(py);
+        format!("BloomFilter(capacity={capacity}, fp_rate={rate:e})")
+    }
+}

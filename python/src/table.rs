@@ -1,0 +1,110 @@
+//! A filter with the two checks that Python adds to the engine: capacity, and kinds of key.
+
+use bloomline::{BloomFilter, Digest, Kinds};
+use pyo3::PyResult;
+use pyo3::exceptions::PyTypeError;
+use rayon::prelude::*;
+
+use crate::column::{Batch, rows, with_keys};
+use crate::errors::CapacityError;
+use crate::threads::Effort;
+
+/// A full filter is checked again after this part of its capacity, since a check is a pass over
+/// the table. So many more keys raise the rate by about a sixth at 1e-6.
+const RECHECK_PARTS: u64 = 128;
+
+pub struct Table {
+    pub filter: BloomFilter,
+    /// How many more keys can come before the next check. Below zero, one is due.
+    allowance: i64,
+    /// What the last check said, if it failed.
+    overfull: Option<String>,
+}
+
+impl Table {
+    pub fn empty(filter: BloomFilter) -> Self {
+        Self { allowance: filter.header().capacity as i64, filter, overfull: None }
+    }
+
+    /// For a filter that holds an unknown number of keys.
+    pub fn filled(filter: BloomFilter) -> Self {
+        Self { filter, allowance: -1, overfull: None }
+    }
+
+    pub fn clear(&mut self) {
+        self.filter.clear();
+        (self.allowance, self.overfull) = (self.filter.header().capacity as i64, None);
+    }
+
+    /// Whether [`check_capacity`](Self::check_capacity) has anything to do.
+    #[inline(always)]
+    pub fn may_be_overfull(&self) -> bool {
+        self.allowance < 0 || self.overfull.is_some()
+    }
+
+    pub fn check_capacity(&mut self) -> PyResult<()> {
+        if self.allowance < 0 {
+            let (capacity, outcome) = (self.filter.header().capacity, self.filter.check_capacity());
+            let room = outcome.as_ref().map_or(0.0, |estimate| capacity as f64 - estimate.count);
+            self.allowance = (room as i64).max((capacity / RECHECK_PARTS) as i64);
+            self.overfull = outcome.err().map(|error| error.to_string());
+        }
+        self.overfull.as_ref().map_or(Ok(()), |reason| {
+            Err(CapacityError::new_err(format!("{reason}; no key is lost, but build a larger one")))
+        })
+    }
+
+    /// Makes the next check a real one, after a change that was not counted.
+    pub fn forget_count(&mut self) {
+        self.allowance = -1;
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, key: Digest) {
+        self.allowance -= i64::from(self.filter.insert_new(key));
+    }
+
+    pub fn insert_batches(&mut self, batches: &[Batch], effort: Effort) {
+        self.allowance -= rows(batches) as i64;
+        let filter = &mut self.filter;
+        match (effort, batches) {
+            (Effort::Parallel, [batch]) => with_keys!(batch, |keys| filter.par_insert(keys)),
+            (Effort::Parallel, _) => {
+                let loader = filter.loader();
+                batches
+                    .par_iter()
+                    .for_each(|batch| with_keys!(batch, |keys| loader.par_insert(keys)));
+            }
+            _ => {
+                batches.iter().for_each(|batch| with_keys!(batch, |keys| filter.insert_batch(keys)))
+            }
+        }
+    }
+
+    pub fn contains_batches(&self, parts: Vec<(&Batch, &mut [bool])>, effort: Effort) {
+        let answer = |(batch, found): (&Batch, &mut [bool])| {
+            with_keys!(batch, |keys| match effort {
+                Effort::Parallel => self.filter.par_contains(keys, found),
+                _ => self.filter.contains_batch(keys, found),
+            })
+        };
+        match effort {
+            Effort::Parallel => parts.into_par_iter().for_each(answer),
+            _ => parts.into_iter().for_each(answer),
+        }
+    }
+}
+
+/// Fails if a filter that holds keys is asked for a kind that it was never given, since the
+/// answer would be a silent miss.
+#[inline(always)]
+pub fn check_kinds(held: Kinds, asked: Kinds) -> PyResult<()> {
+    #[cold]
+    fn refuse(held: Kinds, asked: Kinds) -> PyResult<()> {
+        Err(PyTypeError::new_err(format!(
+            "the filter holds {held} keys but was asked for {asked} keys, which never match them; \
+             convert the keys first (123, \"123\" and 123.0 are three kinds)"
+        )))
+    }
+    if held & asked == asked || held.is_empty() { Ok(()) } else { refuse(held, asked) }
+}

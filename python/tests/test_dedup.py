@@ -1,0 +1,95 @@
+import time
+import warnings
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from bloomline import DamagedError, Deduper, LockedError, MismatchError
+
+
+def test_it_grows_and_keeps_the_first_copy():
+    keys = np.random.default_rng(1).integers(0, 200_000, 400_000)
+    deduper = Deduper()
+    first = np.concatenate([deduper.first_seen(batch) for batch in np.split(keys, 8)])
+    assert np.array_equal(np.flatnonzero(first), np.sort(np.unique(keys, return_index=True)[1]))
+    assert deduper.stats()["dropped"] == len(keys) - first.sum()
+
+
+def test_only_commit_saves(tmp_path):
+    with Deduper(state=tmp_path / "state") as deduper:
+        deduper.first_seen(["a"])
+        deduper.commit()
+        deduper.first_seen(["b"])
+    with pytest.raises(ValueError, match="closed"):
+        deduper.first_seen(["c"])
+    assert Deduper(state=tmp_path / "state").first_seen(["a", "b"]).tolist() == [False, True]
+
+
+def test_a_state_in_use_unlike_or_damaged_is_an_error(tmp_path):
+    path = tmp_path / "state"
+    with Deduper(state=path) as deduper:
+        deduper.first_seen(["a"])
+        deduper.commit()
+        with pytest.raises(LockedError):
+            Deduper(state=path)
+    with pytest.raises(MismatchError, match="window"):
+        Deduper(state=path, window=timedelta(hours=1))
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(DamagedError):
+        Deduper(state=path)
+
+
+def test_a_refused_batch_arrives_on_retry():
+    deduper, batch = Deduper(), ["old", "a", None, "a"]
+    deduper.first_seen(["old"])
+    first = deduper.first_seen(batch)
+    with pytest.raises(ValueError, match="4 rows"):
+        deduper.refuse(batch, first[:2])
+    deduper.refuse(batch, first)
+    assert deduper.first_seen(batch).tolist() == first.tolist() == [False, True, True, False]
+    assert deduper.first_seen(batch).tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
+def test_a_failed_delivery_loses_nothing_whatever_its_block_did(tmp_path, failure):
+    with Deduper(state=tmp_path / "state") as deduper:
+        buffer = np.array([1, 2, 1])
+        with pytest.raises(failure), deduper.deliver(buffer) as first:
+            buffer[:], first[:] = 0, False
+            with pytest.raises(RuntimeError, match="still open"):
+                deduper.commit()
+            raise failure
+        deduper.commit()
+    with Deduper(state=tmp_path / "state") as deduper:
+        with deduper.deliver(iter([1, 2, 1])) as first:
+            assert first.tolist() == [True, True, False]
+        assert not deduper.first_seen([1, 2]).any()
+
+
+def test_a_bad_row_costs_no_other_row():
+    deduper, keys = Deduper(), list(range(300_000))
+    with pytest.raises(TypeError):
+        deduper.first_seen([*keys, object()])
+    assert deduper.first_seen(keys).all()
+
+
+def test_at_the_memory_limit_it_warns_and_passes_records():
+    keys = np.arange(1_000_000)
+    with pytest.warns(RuntimeWarning, match="max_memory"):
+        assert Deduper(max_memory=1e6).first_seen(keys).all()
+    deduper = Deduper(max_memory=1e6)
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        with deduper.deliver(keys):
+            pass
+    deduper.commit()
+    assert deduper.first_seen(keys).all()
+
+
+def test_a_key_resurfaces_after_its_window():
+    deduper = Deduper(window=0.01)
+    assert deduper.first_seen(["a", "a"]).tolist() == [True, False]
+    time.sleep(0.02)
+    assert deduper.first_seen(["a"]).all()
+    with pytest.raises(ValueError, match="window"):
+        Deduper(window=-1)

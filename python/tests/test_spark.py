@@ -1,0 +1,81 @@
+"""On a real cluster of two executor processes."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from pyspark import TaskContext
+from pyspark.errors import PythonException
+from pyspark.sql import functions as F
+
+import bloomline.spark
+from bloomline import BloomFilter, CapacityError
+from bloomline.spark import build, filter
+
+
+def on_one_machine(keys, capacity, **settings):
+    bloom = BloomFilter(capacity, **settings)
+    bloom.update(keys)
+    return bloom.to_bytes()
+
+
+def test_the_same_bits_when_a_router_and_a_reducer_are_retried(spark, monkeypatch, tmp_path):
+    def failing_once(step, marker):
+        def run(plan, batches):
+            task = TaskContext.get()
+            for message in step(plan, batches):
+                yield message
+                if task.partitionId() == 1 and task.attemptNumber() == 0:
+                    marker.touch()
+                    raise OSError("this attempt fails after part of its output")
+
+        return run
+
+    for name in ["_route", "_build_slice"]:
+        step = failing_once(getattr(bloomline.spark, name), tmp_path / name)
+        monkeypatch.setattr(bloomline.spark, name, step)
+    bloom = build(spark.range(600_000, numPartitions=3), "id", 600_000)
+    assert len(list(tmp_path.iterdir())) == 2
+    assert bloom.to_bytes() == on_one_machine(np.arange(600_000), 600_000)
+
+
+def test_a_filter_of_many_slices_and_an_estimated_capacity(spark, monkeypatch):
+    monkeypatch.setattr(bloomline.spark, "_SLICE_BYTES", 20_000)
+    df = spark.range(100_000).selectExpr("IF(id = 0, NULL, concat('É', id % 50000)) AS key")
+    bloom = build(df, "key", seed=3, ignore_case=True)
+    assert 50_000 <= bloom.capacity <= 55_000
+    assert bloom.nbytes > 20_000 * bloomline.spark._SLICES_IN_ONE_JOB
+    keys = [f"é{n}" for n in range(50_000)]
+    assert bloom.to_bytes() == on_one_machine(keys, bloom.capacity, seed=3, ignore_case=True)
+
+
+def test_several_columns_are_tuples_and_names_are_only_names(spark):
+    names = ["a.b", "`; *", "at"]
+    df = spark.range(50).selectExpr("int(id)", "nullif(id, 3)", "timestamp_seconds(id)")
+    df = df.toDF(*names)
+    rows = [(n, None if n == 3 else n, datetime.fromtimestamp(n, UTC)) for n in range(50)]
+    assert build(df, names, 50).to_bytes() == on_one_machine(rows, 50)
+    assert filter(df, names, BloomFilter.from_keys(rows[:5])).count() == 5
+
+
+def test_filter_keeps_rows_by_the_filter_as_it_was(spark):
+    base = 2**62  # Not exact as a float, which nulls must not turn these into.
+    df = spark.range(10).selectExpr("id", f"IF(id = 0, NULL, id + {base}) AS key")
+    bloom = BloomFilter(10)
+    bloom.update([base + 1, base + 2])
+    before = filter(df, "key", bloom)
+    others = filter(df, F.col("key"), bloom, invert=True)
+    bloom.add(base + 3)
+    assert [row.id for row in before.collect()] == [1, 2]
+    assert [row.id for row in others.collect()] == [0, *range(3, 10)]
+    assert [row.id for row in filter(df, "key", bloom).collect()] == [1, 2, 3]
+
+
+def test_no_rows_too_many_and_bad_types(spark):
+    assert build(spark.range(0), "id", 10) == BloomFilter(10)
+    with pytest.raises(CapacityError):
+        build(spark.range(5_000), "id", 1_000)
+    with pytest.raises(TypeError, match="Decimal"):
+        build(spark.range(1), F.col("id").cast("decimal"), 10)
+    with pytest.raises(PythonException, match="holds text keys"):
+        filter(spark.range(1), "id", BloomFilter.from_keys(["0"])).count()
