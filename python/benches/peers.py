@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +88,13 @@ def seconds(call: Callable[..., object], *arguments: object) -> float:
 
 
 def best(runs: int, run: Callable[[], Times]) -> Times:
-    inserts, queries = zip(*(run() for _ in range(runs)), strict=True)
-    return min(inserts), min(queries)
+    return reduce(least, (run() for _ in range(runs)))
+
+
+def best_in_turns(runs: int, *contenders: Callable[[], Times]) -> list[Times]:
+    """Takes turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[run() for run in contenders] for _ in range(runs)]
+    return [reduce(least, times) for times in zip(*rounds, strict=True)]
 
 
 def run_count(count: int) -> int:
@@ -174,8 +179,11 @@ def single_rows(options: argparse.Namespace) -> Iterator[Row]:
     for count in options.keys:
         for key_type in options.types:
             objects, runs = lists(key_type, make_keys(key_type, count)), run_count(count)
-            peer = least(*(best(runs, partial(time_singly, make, *objects)) for make in makers))
-            ours = best(runs, partial(time_singly, bloomline.BloomFilter, *objects))
+            contenders = (
+                partial(time_singly, it, *objects) for it in [bloomline.BloomFilter, *makers]
+            )
+            ours, *modes = best_in_turns(runs + 1, *contenders)
+            peer = least(*modes)
             label = f"{count:,} {key_type}"
             yield [label, per_key(ours, count), per_key(peer, count), ratio(peer, ours)]
 

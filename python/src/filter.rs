@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use bloomline::{BloomFilter as Engine, Collector, DEFAULT_RATE, Estimate, Header, Key, KeyHasher};
+use bloomline::{
+    BloomFilter as Engine, Collector, DEFAULT_RATE, Digest, Estimate, Header, Key, KeyHasher,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyFrozenSet};
@@ -22,18 +24,53 @@ type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
 /// holds at most `capacity` distinct keys. Threads may share it.
 #[pyclass(frozen, module = "bloomline")]
 pub struct BloomFilter {
-    table: Shared<Table>,
+    /// Only `add` goes here directly; all else goes through [`Self::table`].
+    unflushed: Shared<Table>,
     /// A copy, since hashing an object can run Python code and so must not be inside the table.
     hasher: KeyHasher,
 }
 
 impl From<Table> for BloomFilter {
     fn from(table: Table) -> Self {
-        Self { hasher: table.filter.hasher().clone(), table: Shared::new(table) }
+        Self { hasher: table.filter.hasher().clone(), unflushed: Shared::new(table) }
     }
 }
 
 impl BloomFilter {
+    /// The table, holding every key whose `add` has returned.
+    #[inline(always)]
+    fn table(&self, py: Python<'_>) -> &Shared<Table> {
+        if self.unflushed.read(py, Brief, Table::has_queue) {
+            self.unflushed.write(py, Brief, Table::flush);
+        }
+        &self.unflushed
+    }
+
+    /// Returns whether the key was added with nothing left to do or to raise.
+    #[inline(always)]
+    pub fn add_if_simple(&self, key: &Bound<'_, PyAny>) -> bool {
+        let Some(digest) = object::common_digest(key, &self.hasher) else { return false };
+        !self.unflushed.write(key.py(), Brief, move |table| table.enqueue(digest))
+    }
+
+    #[inline(always)]
+    fn contains_digest(&self, py: Python<'_>, digest: Digest) -> PyResult<bool> {
+        let (held, found) = self.table(py).read(
+            py,
+            Brief,
+            #[inline(always)]
+            move |table| (table.filter.header().kinds, table.filter.contains(digest)),
+        );
+        check_kinds(held, digest.canonical().kind().into())?;
+        Ok(found)
+    }
+
+    #[inline(never)]
+    fn contains_uncommon(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let digest = object::digest(key, &self.hasher)?;
+        digest.map_or(Ok(false), |it| self.contains_digest(key.py(), it))
+    }
+
     fn made_by(
         py: Python<'_>,
         make: impl FnOnce() -> bloomline::Result<Engine> + Send,
@@ -42,20 +79,20 @@ impl BloomFilter {
     }
 
     fn header(&self, py: Python<'_>) -> Header {
-        self.table.read(py, Brief, |table| table.filter.header())
+        self.table(py).read(py, Brief, |table| table.filter.header())
     }
 
     fn estimate(&self, py: Python<'_>) -> Estimate {
-        self.table.read(py, Parallel, |table| table.filter.estimate())
+        self.table(py).read(py, Parallel, |table| table.filter.estimate())
     }
 
     #[cold]
     fn check_capacity(&self, py: Python<'_>) -> PyResult<()> {
-        self.table.write(py, Parallel, Table::check_capacity)
+        self.table(py).write(py, Parallel, Table::check_capacity)
     }
 
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
-        let outcome = self.table.write_with(py, &other.table, |ours, theirs| {
+        let outcome = self.table(py).write_with(py, other.table(py), |ours, theirs| {
             combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
             ours.forget_count();
             ours.check_capacity()
@@ -121,31 +158,26 @@ impl BloomFilter {
 
     /// Replaces the file at `path` atomically. It never overwrites a file that is not a filter.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.table.read(py, Parallel, |table| table.filter.save(path)).map_err(exception)
+        self.table(py).read(py, Parallel, |table| table.filter.save(path)).map_err(exception)
     }
 
     /// The bytes of a filter file.
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &self.table.read(py, Parallel, |table| table.filter.to_bytes()))
+        PyBytes::new(py, &self.table(py).read(py, Parallel, |table| table.filter.to_bytes()))
     }
 
-    /// Adds one key; a null is skipped. Past capacity it adds the key and raises CapacityError.
-    #[pyo3(signature = (key, /))]
-    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// All of `add`; see `quick_add`.
+    fn _add(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> PyResult<()> {
         let Some(digest) = object::digest(key, &self.hasher)? else { return Ok(()) };
-        let may_be_overfull = self.table.write(key.py(), Brief, move |table| {
-            table.insert(digest);
-            table.may_be_overfull()
-        });
-        if may_be_overfull { self.check_capacity(key.py()) } else { Ok(()) }
+        let may_be_overfull = self.unflushed.write(py, Brief, |table| table.enqueue(digest));
+        if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
     }
 
     fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let Some(digest) = object::digest(key, &self.hasher)? else { return Ok(false) };
-        let (held, found) = self.table.read(key.py(), Brief, move |table| {
-            (table.filter.header().kinds, table.filter.contains(digest))
-        });
-        check_kinds(held, digest.canonical().kind().into()).map(|()| found)
+        match object::common_digest(key, &self.hasher) {
+            Some(digest) => self.contains_digest(key.py(), digest),
+            None => self.contains_uncommon(key),
+        }
     }
 
     /// Adds every key of a column; nulls are skipped. Past capacity it adds them all and then
@@ -154,7 +186,7 @@ impl BloomFilter {
         let (py, mut may_be_overfull) = (column.py(), false);
         column::for_each_group(column, &self.hasher, &mut |batches| {
             let effort = Effort::for_keys(column::rows(&batches));
-            may_be_overfull = self.table.write(py, effort, |table| {
+            may_be_overfull = self.table(py).write(py, effort, |table| {
                 table.insert_batches(&batches, effort);
                 table.may_be_overfull()
             });
@@ -169,7 +201,7 @@ impl BloomFilter {
         column::for_each_group(column, &self.hasher, &mut |batches| {
             let effort = Effort::for_keys(column::rows(&batches));
             masks.push(column::mask(py, &batches, |parts| {
-                self.table.read(py, effort, |table| {
+                self.table(py).read(py, effort, |table| {
                     let held = table.filter.header().kinds;
                     batches.iter().try_for_each(|batch| check_kinds(held, batch.kinds()))?;
                     table.contains_batches(parts, effort);
@@ -187,12 +219,12 @@ impl BloomFilter {
 
     /// Removes every key.
     fn clear(&self, py: Python<'_>) {
-        self.table.write(py, Parallel, Table::clear);
+        self.table(py).write(py, Parallel, Table::clear);
     }
 
     /// A copy in memory.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        let copy = self.table.read(py, Parallel, |table| table.filter.try_clone());
+        let copy = self.table(py).read(py, Parallel, |table| table.filter.try_clone());
         Ok(Table::filled(copy.map_err(exception)?).into())
     }
 
@@ -213,7 +245,7 @@ impl BloomFilter {
 
     /// About how many keys are in both filters. Counting `self & other` would give too many.
     fn estimated_intersection_count(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
-        let count = self.table.write_with(py, &other.table, |ours, theirs| {
+        let count = self.table(py).write_with(py, other.table(py), |ours, theirs| {
             ours.filter.estimate_intersection_count(&theirs.filter).map_err(exception)
         });
         count.unwrap_or_else(|| Ok(self.estimated_count(py)))
@@ -260,7 +292,7 @@ impl BloomFilter {
     }
 
     fn __eq__(&self, py: Python<'_>, other: &Self) -> bool {
-        let equal = self.table.write_with(py, &other.table, |a, b| a.filter == b.filter);
+        let equal = self.table(py).write_with(py, other.table(py), |a, b| a.filter == b.filter);
         equal.unwrap_or(true)
     }
 

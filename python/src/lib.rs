@@ -5,6 +5,7 @@ mod dedup;
 mod errors;
 mod filter;
 mod object;
+mod quick_add;
 mod scalar;
 mod settings;
 mod shared;
@@ -30,6 +31,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         #[cfg(unix)]
         crate::threads::prepare_for_forks()?;
+        crate::quick_add::install(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

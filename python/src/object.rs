@@ -14,20 +14,22 @@ use crate::scalar::{Scalar, Written};
 /// Deeper than any real key, and shallow enough for a small stack.
 const MAX_DEPTH: usize = 64;
 
-/// The digest of `object`, or `None` if it is a null.
 #[inline(always)]
-pub fn digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> PyResult<Option<Digest>> {
-    if let Ok(text) = object.cast_exact::<PyString>() {
-        return Ok(Scalar::Text(text.to_str()?).digest(hasher));
-    }
-    if let Some(value) = object.cast_exact::<PyInt>().ok().and_then(signed) {
-        return Ok(Scalar::Signed(value).digest(hasher));
-    }
-    digest_of_any(object, hasher)
+pub fn as_integer(object: &Bound<'_, PyAny>) -> Option<i64> {
+    signed(object.cast_exact().ok()?)
 }
 
-#[inline(never)]
-fn digest_of_any(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> PyResult<Option<Digest>> {
+/// The digest of a plain `int` or `str`. For anything else, ask [`digest`].
+#[inline(always)]
+pub fn common_digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> Option<Digest> {
+    match object.cast_exact::<PyString>() {
+        Ok(text) => Some(hasher.digest(text.to_str().ok()?)),
+        Err(_) => Some(hasher.digest(as_integer(object)?)),
+    }
+}
+
+/// The digest of `object`, or `None` if it is a null.
+pub fn digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> PyResult<Option<Digest>> {
     let mut digest = None;
     visit(object, 0, &mut |scalar| digest = scalar.digest(hasher))?;
     Ok(digest)

@@ -38,7 +38,7 @@ impl<T: Send + Sync> Shared<T> {
             // SAFETY: there is no visitor, none can start without the GIL, and `work` keeps it.
             return work(unsafe { &*self.value.get() });
         }
-        self.visit(py, |visit| visit.read(|value| effort.on_its_threads(|| work(value))))
+        self.visit(py, move |visit| visit.read(|value| effort.on_its_threads(|| work(value))))
     }
 
     #[inline(always)]
@@ -52,7 +52,7 @@ impl<T: Send + Sync> Shared<T> {
             // SAFETY: there is no visitor, none can start without the GIL, and `work` keeps it.
             return work(unsafe { &mut *self.value.get() });
         }
-        self.visit(py, |visit| visit.write(|value| effort.on_its_threads(|| work(value))))
+        self.visit(py, move |visit| visit.write(|value| effort.on_its_threads(|| work(value))))
     }
 
     /// Runs `work` in the pool on this value and `other`, or gives `None` if they are the same.
@@ -79,6 +79,7 @@ impl<T: Send + Sync> Shared<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn visit<R: Send>(&self, py: Python<'_>, work: impl FnOnce(Visit<'_, T>) -> R + Send) -> R {
         let visit = Visit::new(py, self);
         without_gil(py, || work(visit))

@@ -1,8 +1,8 @@
 //! A filter with the two checks that Python adds to the engine: capacity, and kinds of key.
 
 use bloomline::{BloomFilter, Digest, Kinds};
-use pyo3::PyResult;
 use pyo3::exceptions::PyTypeError;
+use pyo3::{PyErr, PyResult};
 use rayon::prelude::*;
 
 use crate::column::{Batch, rows, with_keys};
@@ -13,8 +13,16 @@ use crate::threads::Effort;
 /// the table. So many more keys raise the rate by about a sixth at 1e-6.
 const RECHECK_PARTS: u64 = 128;
 
+/// Single keys wait for this many others, so that their cache misses overlap as a batch's do.
+const QUEUE_KEYS: usize = 256;
+
+/// Fewer keys than this do not repay the start of a batch.
+const BATCH_FROM_KEYS: usize = 8;
+
 pub struct Table {
+    /// It lacks the queued keys until [`flush`](Self::flush).
     pub filter: BloomFilter,
+    queue: Vec<Digest>,
     /// How many more keys can come before the next check. Below zero, one is due.
     allowance: i64,
     /// What the last check said, if it failed.
@@ -23,12 +31,12 @@ pub struct Table {
 
 impl Table {
     pub fn empty(filter: BloomFilter) -> Self {
-        Self { allowance: filter.header().capacity as i64, filter, overfull: None }
+        Self { allowance: filter.header().capacity as i64, ..Self::filled(filter) }
     }
 
     /// For a filter that holds an unknown number of keys.
     pub fn filled(filter: BloomFilter) -> Self {
-        Self { filter, allowance: -1, overfull: None }
+        Self { filter, queue: Vec::new(), allowance: -1, overfull: None }
     }
 
     pub fn clear(&mut self) {
@@ -59,9 +67,33 @@ impl Table {
         self.allowance = -1;
     }
 
+    /// Returns what [`may_be_overfull`](Self::may_be_overfull) then does.
     #[inline(always)]
-    pub fn insert(&mut self, key: Digest) {
-        self.allowance -= i64::from(self.filter.insert_new(key));
+    pub fn enqueue(&mut self, key: Digest) -> bool {
+        self.queue.push(key);
+        // Never past the allowance, so that the key which overfills the filter is the one to raise.
+        if self.queue.len() as i64 > self.allowance.min(QUEUE_KEYS as i64 - 1) {
+            self.flush();
+        }
+        self.may_be_overfull()
+    }
+
+    pub fn flush(&mut self) {
+        if self.queue.len() < BATCH_FROM_KEYS {
+            for key in &self.queue {
+                self.allowance -= i64::from(self.filter.insert_new(key));
+            }
+        } else {
+            let new = &mut [false; QUEUE_KEYS][..self.queue.len()];
+            self.filter.insert_new_batch(&self.queue, new);
+            self.allowance -= new.iter().filter(|&&new| new).count() as i64;
+        }
+        self.queue.clear();
+    }
+
+    #[inline(always)]
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
     }
 
     pub fn insert_batches(&mut self, batches: &[Batch], effort: Effort) {
@@ -100,11 +132,11 @@ impl Table {
 #[inline(always)]
 pub fn check_kinds(held: Kinds, asked: Kinds) -> PyResult<()> {
     #[cold]
-    fn refuse(held: Kinds, asked: Kinds) -> PyResult<()> {
-        Err(PyTypeError::new_err(format!(
+    fn refuse(held: Kinds, asked: Kinds) -> PyErr {
+        PyTypeError::new_err(format!(
             "the filter holds {held} keys but was asked for {asked} keys, which never match them; \
              convert the keys first (123, \"123\" and 123.0 are three kinds)"
-        )))
+        ))
     }
-    if held & asked == asked || held.is_empty() { Ok(()) } else { refuse(held, asked) }
+    if held & asked == asked || held.is_empty() { Ok(()) } else { Err(refuse(held, asked)) }
 }

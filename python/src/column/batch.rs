@@ -21,6 +21,8 @@ macro_rules! with_keys {
                     $call
                 } else if let Some($keys) = integers.dense::<4>() {
                     $call
+                } else if let Some($keys) = integers.spaced() {
+                    $call
                 } else {
                     let $keys = integers;
                     $call
@@ -88,13 +90,29 @@ impl Integers {
     /// The form in which eight keys are one vector load, if they are adjacent and none is null.
     pub fn dense<const N: usize>(&self) -> Option<impl Keys + Sync> {
         let (items, signed) = (self.items.adjacent::<N>()?, self.signed);
-        self.nulls.as_ref().is_none_or(|nulls| nulls.null_count() == 0).then(|| {
+        self.has_no_null().then(|| {
             bloomline::keys_from_fn(
                 items.len(),
                 #[inline(always)]
                 move |row| Some(integer(items[row], signed)),
             )
         })
+    }
+
+    /// The form for 64-bit integers with gaps between them, such as a column of a matrix.
+    pub fn spaced(&self) -> Option<impl Keys + Sync> {
+        let (item, signed) = (self.items.reader::<8>()?, self.signed);
+        self.has_no_null().then(|| {
+            bloomline::keys_from_fn(
+                self.items.len(),
+                #[inline(always)]
+                move |row| Some(integer(item(row), signed)),
+            )
+        })
+    }
+
+    fn has_no_null(&self) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.null_count() == 0)
     }
 }
 

@@ -6,6 +6,7 @@ mod arrow;
 mod batch;
 mod cells;
 mod numpy;
+mod objects;
 mod strided;
 
 use bloomline::{Digest, KeyHasher};
@@ -17,7 +18,6 @@ use rayon::prelude::*;
 pub use batch::Batch;
 pub(crate) use batch::with_keys;
 
-use crate::object;
 use crate::threads::Effort;
 
 /// The rows that are hashed at once: enough for every core, in 6 MiB of digests.
@@ -84,22 +84,6 @@ impl Reader<'_, '_> {
             }
         }
         Ok(())
-    }
-
-    fn read_objects(&mut self, objects: &Bound<'_, PyAny>) -> PyResult<()> {
-        let mut objects = objects.try_iter()?;
-        loop {
-            let mut digests = Vec::with_capacity(objects.size_hint().0.min(PIECE_ROWS));
-            let outcome = objects.by_ref().take(PIECE_ROWS).try_for_each(|object| {
-                digests.push(object::digest(&object?, self.hasher)?);
-                Ok(())
-            });
-            let is_last = digests.len() < PIECE_ROWS;
-            outcome.and(self.push(Batch::Hashed(digests)))?;
-            if is_last {
-                return Ok(());
-            }
-        }
     }
 
     /// Reads `rows` rows through `digest`, on every core and without the GIL.

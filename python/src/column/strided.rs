@@ -66,6 +66,21 @@ impl Strided {
         self.bytes(row).try_into().expect("the caller knows the width")
     }
 
+    /// Reads items like [`item`](Self::item), from fields that can stay in registers.
+    #[inline(always)]
+    pub fn reader<const N: usize>(&self) -> Option<impl Fn(usize) -> [u8; N] + Sync> {
+        let (first, stride, len) = (self.first.expose_provenance(), self.stride, self.len);
+        (self.width == N).then_some(
+            #[inline(always)]
+            move |row: usize| {
+                assert!(row < len);
+                let item = first.wrapping_add_signed(row as isize * stride);
+                // SAFETY: as in `bytes`; the closure borrows `self`, and so its owner.
+                unsafe { *std::ptr::with_exposed_provenance(item) }
+            },
+        )
+    }
+
     /// The items as a slice, if they are `N` bytes wide and adjacent.
     pub fn adjacent<const N: usize>(&self) -> Option<&[[u8; N]]> {
         (self.width == N && self.stride == N as isize && self.len > 0).then(|| {
