@@ -10,20 +10,21 @@ from pyspark.sql import SparkSession
 LOOPBACK = "127.0.0.1"
 
 
-def start(settings: dict[str, str]) -> SparkSession:
-    """Two executor processes of one core and 1 GiB each."""
+def start(settings: dict[str, str], executor_mebibytes: int = 1024) -> SparkSession:
+    """Two executor processes of one core each."""
     os.environ.update(
         SPARK_HOME=str(Path(pyspark.__file__).parent),
         PYSPARK_PYTHON=sys.executable,
         SPARK_LOCAL_IP=LOOPBACK,
         SPARK_LOCAL_HOSTNAME=LOOPBACK,
     )
-    on_loopback = {
+    basics = {
         "spark.driver.host": LOOPBACK,
         "spark.driver.bindAddress": LOOPBACK,
+        "spark.executor.memory": f"{executor_mebibytes}m",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.master.rest.enabled": "false",
     }
-    builder = SparkSession.builder.master("local-cluster[2,1,1024]")
-    return builder.config(map={**on_loopback, **settings}).getOrCreate()
+    builder = SparkSession.builder.master(f"local-cluster[2,1,{executor_mebibytes}]")
+    return builder.config(map={**basics, **settings}).getOrCreate()

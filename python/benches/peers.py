@@ -195,9 +195,10 @@ def spark_rows(options: argparse.Namespace) -> Iterator[Row]:
     yield ["Keys", "Rate", "Partitions", "`build`, s", "Spark's own, s", "Speed over Spark's"]
     caps = "spark.sql.optimizer.runtime.bloomFilter"
     settings = {f"{caps}.maxNumBits": str(2**40), f"{caps}.maxNumItems": str(2**40)}
-    # Spark's own filter sends a whole table from each partition.
+    # Spark's own filter sends a whole table from each partition, and with 50M keys at 1e-6 it
+    # runs out of memory on executors of 1 GiB.
     settings |= {"spark.driver.maxResultSize": "0", "spark.driver.memory": "4g"}
-    with local_spark.start(settings) as spark:
+    with local_spark.start(settings, executor_mebibytes=4096) as spark:
 
         def run(key_type: str, count: int, rate: float) -> Times:
             key = "concat('user-', id)" if key_type == "str" else "id"
@@ -206,7 +207,7 @@ def spark_rows(options: argparse.Namespace) -> Iterator[Row]:
             return ours, seconds(df._jdf.stat().bloomFilter, "key", count, rate)
 
         for key_type in (it for it in options.types if it != "int32"):
-            run(key_type, 1_000_000, RATE)  # Starts the workers and warms the JIT.
+            run(key_type, 5_000_000, RATE)  # Starts the workers and warms the JIT.
             for count in options.spark_keys:
                 for rate in options.spark_rates:
                     ours, theirs = best(options.spark_runs, partial(run, key_type, count, rate))

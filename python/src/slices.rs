@@ -46,6 +46,11 @@ impl Slicing {
         self.0.slices()
     }
 
+    #[getter]
+    fn nbytes(&self) -> u64 {
+        self.0.header().spec.bytes()
+    }
+
     fn router(&self) -> Router {
         Router { router: self.0.router(), hasher: self.0.hasher().clone() }
     }

@@ -112,6 +112,23 @@ def test_past_capacity_it_raises_and_loses_no_key():
     assert bloom.contains_many(range(last + 1)).all()
 
 
+@pytest.mark.parametrize("count", [1, 7, 8, 256, 300])
+def test_every_call_sees_the_keys_just_added(count):
+    expected = filled(range(count))
+    for look in [
+        lambda bloom: count - 1 in bloom,
+        lambda bloom: bloom.contains_many(range(count)).all(),
+        lambda bloom: bloom.to_bytes() == expected.to_bytes(),
+        lambda bloom: BloomFilter(1_000) | bloom == expected,
+        lambda bloom: bloom.kinds == {"integer"},
+        lambda bloom: bloom.clear() or bloom == BloomFilter(1_000),
+    ]:
+        bloom = BloomFilter(1_000)
+        for key in range(count):
+            bloom.add(key)
+        assert look(bloom)
+
+
 def test_repeats_do_not_count_against_capacity():
     bloom = BloomFilter(1_000)
     for _ in range(20):

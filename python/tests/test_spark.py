@@ -21,9 +21,9 @@ def on_one_machine(keys, capacity, **settings):
 
 def test_the_same_bits_when_a_router_and_a_reducer_are_retried(spark, monkeypatch, tmp_path):
     def failing_once(step, marker):
-        def run(plan, batches):
+        def run(*arguments):
             task = TaskContext.get()
-            for message in step(plan, batches):
+            for message in step(*arguments):
                 yield message
                 if task.partitionId() == 1 and task.attemptNumber() == 0:
                     marker.touch()
@@ -40,11 +40,11 @@ def test_the_same_bits_when_a_router_and_a_reducer_are_retried(spark, monkeypatc
 
 
 def test_a_filter_of_many_slices_and_an_estimated_capacity(spark, monkeypatch):
-    monkeypatch.setattr(bloomline.spark, "_SLICE_BYTES", 20_000)
+    monkeypatch.setattr(bloomline.spark, "_SLICE_BYTES", 50_000)
+    monkeypatch.setattr(bloomline.spark, "_ONE_JOB_BYTES", 0)
     df = spark.range(100_000).selectExpr("IF(id = 0, NULL, concat('É', id % 50000)) AS key")
     bloom = build(df, "key", seed=3, ignore_case=True)
     assert 50_000 <= bloom.capacity <= 55_000
-    assert bloom.nbytes > 20_000 * bloomline.spark._SLICES_IN_ONE_JOB
     keys = [f"é{n}" for n in range(50_000)]
     assert bloom.to_bytes() == on_one_machine(keys, bloom.capacity, seed=3, ignore_case=True)
 
@@ -56,6 +56,18 @@ def test_several_columns_are_tuples_and_names_are_only_names(spark):
     rows = [(n, None if n == 3 else n, datetime.fromtimestamp(n, UTC)) for n in range(50)]
     assert build(df, names, 50).to_bytes() == on_one_machine(rows, 50)
     assert filter(df, names, BloomFilter.from_keys(rows[:5])).count() == 5
+
+
+@pytest.mark.parametrize(
+    "setting, value", [("useLargeVarTypes", "true"), ("compression.codec", "lz4")]
+)
+def test_the_sessions_arrow_settings_change_no_key(spark, setting, value):
+    spark.conf.set(f"spark.sql.execution.arrow.{setting}", value)
+    try:
+        bloom = build(spark.range(50).selectExpr("string(id) AS key"), "key", 50)
+    finally:
+        spark.conf.unset(f"spark.sql.execution.arrow.{setting}")
+    assert bloom.to_bytes() == on_one_machine(map(str, range(50)), 50)
 
 
 def test_filter_keeps_rows_by_the_filter_as_it_was(spark):

@@ -146,6 +146,11 @@ impl Slicing {
         Self::of(Header { spec, capacity, rate, kinds }, slices)
     }
 
+    /// The spec, capacity and rate of the filter.
+    pub fn header(&self) -> Header {
+        self.header
+    }
+
     /// The number of slices.
     pub fn slices(&self) -> usize {
         self.slices as usize

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Unpack
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark import SparkFiles, StorageLevel
+from pyspark import RDD, SparkFiles, StorageLevel
+from pyspark.serializers import NoOpSerializer
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import arrow_udf
 
-from bloomline._native import BloomFilter, SliceBuilder, Slicing
+from bloomline._native import BloomFilter, Slicing
 
 if TYPE_CHECKING:
     from bloomline._native import _Hashing
@@ -25,14 +26,15 @@ if TYPE_CHECKING:
 __all__ = ["build", "filter"]
 
 KeyColumns = str | Column | Sequence[str | Column]
+# The index of a slice, and entries for it.
+Parcel = tuple[int, bytes]
 
-# A reducer holds one slice, and sends it as one row.
+# A reducer holds one slice, and sends it as one value.
 _SLICE_BYTES = 32 << 20
 # More than this in one job could pass spark.driver.maxResultSize.
-_SLICES_IN_ONE_JOB = 8
+_ONE_JOB_BYTES = 256 << 20
 # A sketch of 2^14 buckets counts within 0.8%, so this headroom is six standard errors.
 _SKETCH_BITS, _HEADROOM = 14, 1.05
-_MESSAGES = "slice int, bytes binary"
 
 
 def build(
@@ -48,19 +50,20 @@ def build(
     """
     keys = df.select(*(key.alias(f"key{at}") for at, key in enumerate(_key_columns(column))))
     cores = df.sparkSession.sparkContext.defaultParallelism
+    no_rows = keys.limit(0).toArrow()
     # Bad arguments and types fail here, rather than in every task.
-    sample = BloomFilter(1, fp_rate, **hashing)
-    sample.update(keys.limit(0).toArrow())
+    BloomFilter(1, fp_rate, **hashing).update(no_rows)
     if capacity is None:
         capacity = _estimate_capacity(keys)
     slicing = Slicing(capacity, fp_rate, cores, _SLICE_BYTES, **hashing)
     plan = slicing.to_bytes()
     built = (
-        keys.mapInArrow(partial(_route, plan), _MESSAGES)
-        .repartitionById(slicing.slices, "slice")
-        .mapInArrow(partial(_build_slice, plan), _MESSAGES)
+        _arrow_batches(keys)
+        .mapPartitions(partial(_route, plan, no_rows.schema))
+        .partitionBy(slicing.slices, int)
+        .mapPartitionsWithIndex(partial(_build_slice, plan))
     )
-    return slicing.assemble(_fetch(slicing, built))
+    return slicing.assemble(_fetch(built, slicing.nbytes <= _ONE_JOB_BYTES))
 
 
 def filter(
@@ -92,50 +95,44 @@ def _estimate_capacity(keys: DataFrame) -> int:
     return math.ceil(int(count) * _HEADROOM)
 
 
-def _messages(slices: Iterable[int], payloads: list[bytes]) -> pa.RecordBatch:
-    columns = [pa.array(slices, pa.int32()), pa.array(payloads, pa.binary())]
-    return pa.RecordBatch.from_arrays(columns, names=["slice", "bytes"])
+def _arrow_batches(df: DataFrame) -> RDD[bytes]:
+    """The rows as Arrow messages, by the route that `toArrow` takes on the executors.
+
+    The public `mapInArrow` wraps each row in a struct and measures the batch again after each,
+    which takes longer than all the rest of a build.
+    """
+    messages = df._jdf.toArrowBatchRdd().toJavaRDD()
+    return RDD(messages, df.sparkSession.sparkContext, NoOpSerializer())
 
 
-def _route(plan: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    slicing = Slicing.from_bytes(plan)
-    router = slicing.router()
-    for batch in batches:
-        router.update(batch)
+def _route(plan: bytes, schema: pa.Schema, messages: Iterable[bytes]) -> Iterator[Parcel]:
+    router = Slicing.from_bytes(plan).router()
+    for message in messages:
+        router.update(pa.ipc.read_record_batch(message, schema))
         if router.is_full():
-            yield _messages(range(slicing.slices), router.take_parcels())
-    yield _messages(range(slicing.slices), router.take_parcels())
+            yield from enumerate(router.take_parcels())
+    yield from enumerate(router.take_parcels())
 
 
-def _build_slice(plan: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    slicing = Slicing.from_bytes(plan)
-    builders: dict[int, SliceBuilder] = {}
-    for batch in batches:
-        for index, parcel in zip(batch["slice"].to_pylist(), batch["bytes"], strict=True):
-            if index not in builders:
-                builders[index] = slicing.slice_builder(index)
-            builders[index].add(parcel.as_py())
-    for index, builder in builders.items():
-        yield _messages([index], [builder.to_bytes()])
+def _build_slice(plan: bytes, index: int, parcels: Iterable[Parcel]) -> Iterator[bytes]:
+    builder = Slicing.from_bytes(plan).slice_builder(index)
+    for _, parcel in parcels:
+        builder.add(parcel)
+    yield builder.to_bytes()
 
 
-def _fetch(slicing: Slicing, built: DataFrame) -> Iterator[bytes]:
+def _fetch(built: RDD[bytes], is_small: bool) -> Iterator[bytes]:
     """Runs the job, and brings its slices to the driver."""
-    if slicing.slices <= _SLICES_IN_ONE_JOB:
-        slices = built.toArrow()["bytes"]
-        count = len(slices)
-        yield from (payload.as_py() for payload in slices)
-    else:
-        built.persist(StorageLevel.DISK_ONLY)
-        try:
-            # All slices are built at once here; the iterator alone would build one at a time.
-            count = built.count()
-            yield from (bytes(row.bytes) for row in built.toLocalIterator(prefetchPartitions=True))
-        finally:
-            built.unpersist()
-    # Any router sends to every slice, so none at all means that there were no rows.
-    if count == 0:
-        yield from (slicing.slice_builder(index).to_bytes() for index in range(slicing.slices))
+    if is_small:
+        yield from built.collect()
+        return
+    built.persist(StorageLevel.DISK_ONLY)
+    try:
+        # All slices are built at once here; the iterator alone would build one at a time.
+        built.count()
+        yield from built.toLocalIterator(prefetchPartitions=True)
+    finally:
+        built.unpersist()
 
 
 @cache

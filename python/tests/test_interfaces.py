@@ -1,0 +1,76 @@
+"""Rust, the command and Python make the same file from the same keys, and read each other's."""
+
+import subprocess
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from bloomline import BloomFilter
+
+ROOT = Path(__file__).parents[2]
+
+# reference/src/main.rs has the same keys.
+KEYS = {
+    "text": [f"clé-{n}" for n in range(500)],
+    "integers": [*range(-250, 250), 2**64 - 1, -(2**63) - 1, 10**50],
+    "pairs": [(f"host-{n}", str(n)) for n in range(500)],
+    "structured": [
+        True,
+        1.5,
+        date(1970, 1, 2),
+        (1, None, "é", b"\xff", [2.5, 0.0]),
+        {"b": [], "a": [1]},
+    ],
+}
+
+
+def cargo_run(folder, *arguments, lines=()):
+    command = ["cargo", "run", "--quiet", "--locked", "--", *map(str, arguments)]
+    text = "".join(f"{line}\n" for line in lines)
+    return subprocess.check_output(command, cwd=folder, input=text, encoding="utf-8").splitlines()
+
+
+def from_python(keys):
+    bloom = BloomFilter(1_000)
+    bloom.update(keys)
+    return bloom
+
+
+@pytest.fixture(scope="module")
+def from_rust(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rust")
+    cargo_run(ROOT / "python/reference", "filters", folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_rust_makes_the_same_file(from_rust, name):
+    assert (from_rust / name).read_bytes() == from_python(KEYS[name]).to_bytes()
+    assert BloomFilter.load(from_rust / name).contains_many(KEYS[name]).all()
+
+
+@pytest.mark.parametrize(
+    "name, kind, fields, absent",
+    [
+        ("text", [], [], "clé-500"),
+        ("integers", ["--int"], [], "250"),
+        ("pairs", [], ["-f", 1, "-f", 2, "-d", ","], "1,host-1"),
+    ],
+)
+def test_the_command_makes_the_same_file_and_gives_the_same_answers(
+    tmp_path, name, kind, fields, absent
+):
+    lines = [",".join(key) if name == "pairs" else str(key) for key in KEYS[name]]
+    ours, theirs = tmp_path / "python.bloom", tmp_path / "command.bloom"
+    from_python(KEYS[name] if name == "integers" else as_arrow(KEYS[name])).save(ours)
+    cargo_run(ROOT, "build", "-o", theirs, "-n", 1_000, *kind, *fields, lines=lines)
+    assert theirs.read_bytes() == ours.read_bytes() == from_python(KEYS[name]).to_bytes()
+    assert cargo_run(ROOT, "query", ours, *fields, lines=[absent, *lines]) == lines
+
+
+def as_arrow(keys):
+    if isinstance(keys[0], tuple):
+        return pa.table(list(zip(*keys, strict=True)), names=["host", "id"])
+    return pa.array(keys)
