@@ -175,13 +175,12 @@ def column_rows(options: argparse.Namespace) -> Iterator[Row]:
 
 def single_rows(options: argparse.Namespace) -> Iterator[Row]:
     yield ["Keys", "ns per `add` / `in`", "abloom", "Speed over abloom"]
-    makers = [partial(abloom.BloomFilter, serializable=mode) for mode in (False, True)]
+    makers: list[Callable[[int, float], Any]] = [bloomline.BloomFilter]
+    makers += [partial(abloom.BloomFilter, serializable=mode) for mode in (False, True)]
     for count in options.keys:
         for key_type in options.types:
             objects, runs = lists(key_type, make_keys(key_type, count)), run_count(count)
-            contenders = (
-                partial(time_singly, it, *objects) for it in [bloomline.BloomFilter, *makers]
-            )
+            contenders = (partial(time_singly, it, *objects) for it in makers)
             ours, *modes = best_in_turns(runs + 1, *contenders)
             peer = least(*modes)
             label = f"{count:,} {key_type}"

@@ -76,7 +76,9 @@ def filter(
         table = pa.RecordBatch.from_arrays(list(keys), names=[str(at) for at in range(len(keys))])
         return pa.array(_opened(SparkFiles.get(name)).contains_many(table))
 
-    found = arrow_udf(contains, "boolean")(*_key_columns(column))
+    # PySpark's stubs demand the third argument that PySpark itself warns against.
+    udf = arrow_udf(contains, "boolean")  # type: ignore[call-overload]
+    found = udf(*_key_columns(column))
     return df.where(~found if invert else found)
 
 
