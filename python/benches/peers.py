@@ -160,14 +160,15 @@ def column_rows(options: argparse.Namespace) -> Iterator[Row]:
         for key_type in options.types:
             columns, runs = make_keys(key_type, count), run_count(count)
             label, objects = f"{count:,} {key_type}", lists(key_type, columns)
-            modes = (best(runs, partial(time_abloom, mode, *objects)) for mode in (False, True))
+            peers = (partial(time_abloom, mode, *objects) for mode in (False, True))
+            from_list, *modes = best_in_turns(runs + 1, partial(time_column, *objects), *peers)
             peer = least(*modes)
             rust = time_rust(key_type, *columns, 4 * runs)
             yield [label, "abloom, list", per_key(peer, count), "", ""]
             yield [label, "Rust", per_key(rust, count), ratio(peer, rust), ""]
             for name, convert in CONTAINERS[key_type].items():
                 if name == "list":
-                    ours = best(runs, partial(time_column, *objects))
+                    ours = from_list
                 else:
                     ours = best(4 * runs, partial(time_column, *map(convert, columns)))
                 yield [label, name, per_key(ours, count), ratio(peer, ours), ratio(ours, rust)]

@@ -40,9 +40,15 @@ impl Reader<'_, '_> {
         // SAFETY: by the interface, a capsule of this name holds a stream that we may move out.
         let stream = unsafe { ArrayStreamReader::from_raw(stream.cast().as_ptr()) };
         let mut stream = stream.map_err(unknown_type)?;
+        let outcome = self.read_stream(&mut stream, is_table);
+        py.detach(|| drop(stream));
+        outcome
+    }
+
+    /// Calls the producer without the GIL: it may read files, or wait for threads that want it.
+    fn read_stream(&mut self, stream: &mut ArrayStreamReader, is_table: bool) -> PyResult<()> {
         cells::check_type(stream.field())?;
-        // A producer may read files, or wait for threads of its own that want the GIL.
-        while let Some(chunk) = py.detach(|| stream.next()) {
+        while let Some(chunk) = self.py.detach(|| stream.next()) {
             let chunk = chunk
                 .map_err(|error| PyOSError::new_err(format!("the Arrow stream failed: {error}")))?;
             self.read_chunk(&chunk, is_table)?;

@@ -103,17 +103,15 @@ impl Reader<'_, '_> {
         if batch.len() > 0 {
             self.group.push(batch);
         }
-        if is_full_piece || self.rows >= GROUP_ROWS {
-            self.flush()?;
-            self.py.check_signals()?;
-        }
-        Ok(())
+        if is_full_piece || self.rows >= GROUP_ROWS { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> PyResult<()> {
         match std::mem::take(&mut self.rows) {
             0 => Ok(()),
-            _ => (self.take)(std::mem::take(&mut self.group)),
+            _ => {
+                (self.take)(std::mem::take(&mut self.group)).and_then(|()| self.py.check_signals())
+            }
         }
     }
 }

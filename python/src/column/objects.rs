@@ -7,8 +7,12 @@ use pyo3::types::PyIterator;
 
 use super::batch::Integers;
 use super::strided::Strided;
-use super::{Batch, PIECE_ROWS, Reader};
+use super::{Batch, Reader};
 use crate::object;
+
+/// A piece of integers stays in L2, and is too small for the pool, which would only wait for the
+/// one thread that reads objects.
+const PIECE_ROWS: usize = 64 << 10;
 
 impl Reader<'_, '_> {
     pub(super) fn read_objects(&mut self, objects: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -22,6 +26,7 @@ impl Reader<'_, '_> {
             if is_last {
                 return Ok(());
             }
+            self.flush()?;
         }
     }
 }
