@@ -12,7 +12,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,9 @@ import bloomline
 
 Row = list[str]
 Times = tuple[float, float]
+Columns = tuple[Any, Any]
+Maker = Callable[[int, float], Any]
+Timer = Callable[[Maker, Any, Any], Times]
 
 RATE = 0.01
 STRING_BYTES = 36
@@ -69,7 +74,7 @@ CONTAINERS: dict[str, dict[str, Callable[[Any], Any]]] = {
 }
 
 
-def make_keys(key_type: str, count: int) -> tuple[Any, Any]:
+def make_keys(key_type: str, count: int) -> Columns:
     """Random keys, and queries of which a random half are among them."""
     rng = np.random.default_rng(1)
     pool: Any
@@ -91,27 +96,21 @@ def best(runs: int, run: Callable[[], Times]) -> Times:
     return reduce(least, (run() for _ in range(runs)))
 
 
-def best_in_turns(runs: int, *contenders: Callable[[], Times]) -> list[Times]:
-    """Takes turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[run() for run in contenders] for _ in range(runs)]
-    return [reduce(least, times) for times in zip(*rounds, strict=True)]
-
-
 def run_count(count: int) -> int:
     return max(2, min(200, 20_000_000 // count))
 
 
-def time_column(keys: Any, queries: Any) -> Times:
-    bloom = bloomline.BloomFilter(len(keys), RATE)
+def time_column(make: Maker, keys: Any, queries: Any) -> Times:
+    bloom = make(len(keys), RATE)
     return seconds(bloom.update, keys), seconds(bloom.contains_many, queries)
 
 
-def time_abloom(serializable: bool, keys: Any, queries: Any) -> Times:
-    bloom = abloom.BloomFilter(len(keys), RATE, serializable=serializable)
+def time_abloom(make: Maker, keys: Any, queries: Any) -> Times:
+    bloom = make(len(keys), RATE)
     return seconds(bloom.update, keys), seconds(lambda: [key in bloom for key in queries])
 
 
-def time_singly(make: Callable[[int, float], Any], keys: Any, queries: Any) -> Times:
+def time_singly(make: Maker, keys: Any, queries: Any) -> Times:
     bloom = make(len(keys), RATE)
 
     def add() -> None:
@@ -125,16 +124,22 @@ def time_singly(make: Callable[[int, float], Any], keys: Any, queries: Any) -> T
     return seconds(add), seconds(ask)
 
 
-def time_rust(key_type: str, keys: Any, queries: Any, runs: int) -> Times:
+@contextmanager
+def rust_timer(key_type: str, columns: Columns, runs: int) -> Iterator[Callable[[], Times]]:
+    """Times the library's parallel batch calls on a plain array of the same keys."""
     layout = str(STRING_BYTES) if key_type == "str" else key_type
+    cargo = ["cargo", "run", "--quiet", "--release", f"--manifest-path={MANIFEST}"]
     with tempfile.TemporaryDirectory() as folder:
         files = [f"{folder}/keys", f"{folder}/queries"]
-        keys.tofile(files[0])
-        queries.tofile(files[1])
-        cargo = ["cargo", "run", "--quiet", "--release", f"--manifest-path={MANIFEST}"]
-        output = subprocess.check_output([*cargo, "time", str(RATE), str(runs), layout, *files])
-    insert, query = map(float, output.split())
-    return insert, query
+        for column, file in zip(columns, files, strict=True):
+            column.tofile(file)
+
+        def run() -> Times:
+            output = subprocess.check_output([*cargo, "time", str(RATE), str(runs), layout, *files])
+            insert, query = map(float, output.split())
+            return insert, query
+
+        yield run
 
 
 def least(first: Times, second: Times) -> Times:
@@ -149,43 +154,51 @@ def ratio(above: Times, below: Times) -> str:
     return " / ".join(f"{a / b:.2f}" for a, b in zip(above, below, strict=True))
 
 
-def lists(key_type: str, columns: tuple[Any, Any]) -> list[Any]:
-    convert = CONTAINERS["str" if key_type == "str" else "int64"]["list"]
-    return [convert(column) for column in columns]
+def against_abloom(key_type: str, columns: Columns, ours: Timer, theirs: Timer) -> list[Times]:
+    """Our time on lists, abloom's in its better mode, and abloom's on the same objects again.
+
+    A string remembers its Python hash, which abloom uses, so each round makes new objects.
+    """
+    to_list = CONTAINERS["str" if key_type == "str" else "int64"]["list"]
+    rounds = []
+    for _ in range(run_count(len(columns[0]))):
+        objects = [to_list(column) for column in columns]
+        own = ours(bloomline.BloomFilter, *objects)
+        portable = theirs(partial(abloom.BloomFilter, serializable=True), *objects)
+        first, again = (theirs(abloom.BloomFilter, *objects) for _ in range(2))
+        rounds.append([own, least(portable, first), again])
+    return [reduce(least, times) for times in zip(*rounds, strict=True)]
 
 
 def column_rows(options: argparse.Namespace) -> Iterator[Row]:
     yield ["Keys", "Input", "ns/key, insert / query", "Speed over abloom", "Time over Rust"]
-    for count in options.keys:
-        for key_type in options.types:
-            columns, runs = make_keys(key_type, count), run_count(count)
-            label, objects = f"{count:,} {key_type}", lists(key_type, columns)
-            peers = (partial(time_abloom, mode, *objects) for mode in (False, True))
-            from_list, *modes = best_in_turns(runs + 1, partial(time_column, *objects), *peers)
-            peer = least(*modes)
-            rust = time_rust(key_type, *columns, 4 * runs)
-            yield [label, "abloom, list", per_key(peer, count), "", ""]
+    for count, key_type in product(options.keys, options.types):
+        columns, runs = make_keys(key_type, count), 2 * run_count(count)
+        label = f"{count:,} {key_type}"
+        ours, peer, again = against_abloom(key_type, columns, time_column, time_abloom)
+        yield [label, "abloom, list", per_key(peer, count), "", ""]
+        if key_type == "str":
+            yield [label, "abloom, hashes cached", per_key(again, count), ratio(peer, again), ""]
+        with rust_timer(key_type, columns, runs) as time_rust:
+            rust = time_rust()
             yield [label, "Rust", per_key(rust, count), ratio(peer, rust), ""]
             for name, convert in CONTAINERS[key_type].items():
-                if name == "list":
-                    ours = from_list
-                else:
-                    ours = best(4 * runs, partial(time_column, *map(convert, columns)))
+                if name != "list":
+                    # Rust again beside each, so that a slow spell of the machine falls on both.
+                    run = partial(time_column, bloomline.BloomFilter, *map(convert, columns))
+                    before, rust = best(runs // 2, run), time_rust()
+                    ours = least(before, best(runs // 2, run))
                 yield [label, name, per_key(ours, count), ratio(peer, ours), ratio(ours, rust)]
 
 
 def single_rows(options: argparse.Namespace) -> Iterator[Row]:
-    yield ["Keys", "ns per `add` / `in`", "abloom", "Speed over abloom"]
-    makers: list[Callable[[int, float], Any]] = [bloomline.BloomFilter]
-    makers += [partial(abloom.BloomFilter, serializable=mode) for mode in (False, True)]
-    for count in options.keys:
-        for key_type in options.types:
-            objects, runs = lists(key_type, make_keys(key_type, count)), run_count(count)
-            contenders = (partial(time_singly, it, *objects) for it in makers)
-            ours, *modes = best_in_turns(runs + 1, *contenders)
-            peer = least(*modes)
-            label = f"{count:,} {key_type}"
-            yield [label, per_key(ours, count), per_key(peer, count), ratio(peer, ours)]
+    yield ["Keys", "ns per `add` / `in`", "abloom", "Speed over abloom", "The same, objects reused"]
+    for count, key_type in product(options.keys, options.types):
+        if key_type != "int32":
+            columns = make_keys(key_type, count)
+            ours, peer, again = against_abloom(key_type, columns, time_singly, time_singly)
+            times = [per_key(ours, count), per_key(peer, count)]
+            yield [f"{count:,} {key_type}", *times, ratio(peer, ours), ratio(again, ours)]
 
 
 def spark_rows(options: argparse.Namespace) -> Iterator[Row]:
