@@ -19,6 +19,10 @@ const QUEUE_KEYS: usize = 256;
 /// Fewer keys than this do not repay the start of a batch.
 const BATCH_FROM_KEYS: usize = 8;
 
+/// In a table this small, cores that share small batches of cheap keys spend longer trading its
+/// cache lines than one core takes alone.
+const CACHED_TABLE_BYTES: u64 = 32 << 20;
+
 pub struct Table {
     /// It lacks the queued keys until [`flush`](Self::flush).
     pub filter: BloomFilter,
@@ -99,13 +103,17 @@ impl Table {
     pub fn insert_batches(&mut self, batches: &[Batch], effort: Effort) {
         self.allowance -= rows(batches) as i64;
         let filter = &mut self.filter;
-        match (effort, batches) {
-            (Effort::Parallel, [batch]) => with_keys!(batch, |keys| filter.par_insert(keys)),
-            (Effort::Parallel, _) => {
+        let has_strings = batches.iter().any(|batch| matches!(batch, Batch::Strings(_)));
+        let is_worth_sharing = has_strings || filter.header().spec.bytes() > CACHED_TABLE_BYTES;
+        match effort {
+            Effort::Parallel if batches.len() > 1 && is_worth_sharing => {
                 let loader = filter.loader();
                 batches
                     .par_iter()
                     .for_each(|batch| with_keys!(batch, |keys| loader.par_insert(keys)));
+            }
+            Effort::Parallel => {
+                batches.iter().for_each(|batch| with_keys!(batch, |keys| filter.par_insert(keys)))
             }
             _ => {
                 batches.iter().for_each(|batch| with_keys!(batch, |keys| filter.insert_batch(keys)))

@@ -225,6 +225,13 @@ def test_large_columns_keep_their_order_and_bits(convert):
     assert np.array_equal(at_once.contains_many(convert(LARGE)), np.arange(len(LARGE)) % 3 == 0)
 
 
+def test_small_batches_share_a_large_table():
+    whole, in_chunks = BloomFilter(10_000_000), BloomFilter(10_000_000)
+    whole.update(LARGE)
+    in_chunks.update(pa.chunked_array(np.array_split(LARGE, 30)))
+    assert in_chunks == whole
+
+
 def test_parquet_and_duckdb_stream_in(tmp_path):
     ids = [f"id-{n}" for n in range(200_000)]
     pq.write_table(pa.table({"id": ids}), tmp_path / "ids.parquet")
