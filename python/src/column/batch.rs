@@ -28,7 +28,16 @@ macro_rules! with_keys {
                     $call
                 }
             }
-            $crate::column::Batch::Strings($keys) => $call,
+            $crate::column::Batch::Strings(strings) => {
+                if let Some($keys) = strings.dense() {
+                    $call
+                } else if let Some($keys) = strings.dense_large() {
+                    $call
+                } else {
+                    let $keys = strings;
+                    $call
+                }
+            }
             $crate::column::Batch::Hashed(digests) => {
                 let $keys = $crate::column::Batch::digests(digests);
                 $call
@@ -67,6 +76,10 @@ pub fn is_null(nulls: &Option<NullBuffer>, row: usize) -> bool {
     nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
 }
 
+fn has_no_null(nulls: &Option<NullBuffer>) -> bool {
+    nulls.as_ref().is_none_or(|nulls| nulls.null_count() == 0)
+}
+
 /// Little-endian bytes as an integer key.
 #[inline(always)]
 fn integer<const N: usize>(bytes: [u8; N], signed: bool) -> Canonical<'static> {
@@ -90,7 +103,7 @@ impl Integers {
     /// The form in which eight keys are one vector load, if they are adjacent and none is null.
     pub fn dense<const N: usize>(&self) -> Option<impl Keys + Sync> {
         let (items, signed) = (self.items.adjacent::<N>()?, self.signed);
-        self.has_no_null().then(|| {
+        has_no_null(&self.nulls).then(|| {
             bloomline::keys_from_fn(
                 items.len(),
                 #[inline(always)]
@@ -102,17 +115,13 @@ impl Integers {
     /// The form for 64-bit integers with gaps between them, such as a column of a matrix.
     pub fn spaced(&self) -> Option<impl Keys + Sync> {
         let (item, signed) = (self.items.reader::<8>()?, self.signed);
-        self.has_no_null().then(|| {
+        has_no_null(&self.nulls).then(|| {
             bloomline::keys_from_fn(
                 self.items.len(),
                 #[inline(always)]
                 move |row| Some(integer(item(row), signed)),
             )
         })
-    }
-
-    fn has_no_null(&self) -> bool {
-        self.nulls.as_ref().is_none_or(|nulls| nulls.null_count() == 0)
     }
 }
 
@@ -149,6 +158,27 @@ pub enum Layout {
     Fixed(FixedSizeBinaryArray),
     /// NumPy's `S`, whose values end before their trailing zero bytes.
     Padded(Strided),
+}
+
+/// The commonest layouts with no null, in forms that ask nothing per key.
+impl Strings {
+    pub fn dense(&self) -> Option<impl Keys + Sync> {
+        let Layout::Offsets(array) = &self.layout else { return None };
+        has_no_null(&self.nulls).then(|| all_between(array.value_data(), array.value_offsets()))
+    }
+
+    pub fn dense_large(&self) -> Option<impl Keys + Sync> {
+        let Layout::LargeOffsets(array) = &self.layout else { return None };
+        has_no_null(&self.nulls).then(|| all_between(array.value_data(), array.value_offsets()))
+    }
+}
+
+fn all_between(data: &[u8], offsets: &[impl Into<i64> + Copy + Sync]) -> impl Keys + Sync {
+    bloomline::keys_from_fn(
+        offsets.len() - 1,
+        #[inline(always)]
+        move |row| Some(between(data, offsets, row)),
+    )
 }
 
 impl Keys for Strings {
