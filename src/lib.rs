@@ -1,4 +1,31 @@
-//! A cache-line Bloom filter engine.
+//! A cache-line Bloom filter engine: no false negative, the rate that you ask for, and batch calls
+//! that run at the speed of memory.
+//!
+//! ```
+//! use bloomline::BloomFilter;
+//!
+//! let mut filter = BloomFilter::new(1_000_000, 1e-6)?;
+//! filter.insert("alice");
+//! filter.par_insert(0..500_000);
+//! assert!(filter.contains("alice") && filter.contains(7) && !filter.contains("7"));
+//! # Ok::<(), bloomline::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Hold a known number of keys | [`BloomFilter`]; [`Builder`] for other settings, [`Plan`] for its size |
+//! | Insert and query from many threads at once | [`AtomicBloomFilter`] |
+//! | Build with no count | [`Collector`] for a compact filter at the end, [`GrowingFilter`] to query meanwhile |
+//! | Drop repeats from a stream | [`Deduper`] |
+//! | Build one filter on many machines | [`BloomFilter::union`], or [`Slicing`] |
+//! | Use your own types as keys | [`Key`], [`Value`], and [`keys_from_fn`] for a batch |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | Keys from `Serialize` types, and filters inside serde documents |
+//! | `ingest` | The `ingest` module: keys from lines, CSV and JSON Lines, plain or compressed |
+//! | `lab` | The `lab` module: hashes and layouts, compared by measurement |
+//! | `cli` (default) | The `bloomline` command, with `ingest` and `lab` |
 
 mod block;
 mod count;
@@ -38,3 +65,12 @@ pub use simd::SimdLevel;
 pub use sizing::{MIN_RATE, Plan};
 pub use spec::{Header, Spec};
 pub use store::WriteLock;
+
+/// Runs the Rust examples in the manual.
+#[cfg(all(doctest, feature = "lab", feature = "serde"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/format.md")]
+#[doc = include_str!("../docs/keys.md")]
+#[doc = include_str!("../docs/pipelines.md")]
+#[doc = include_str!("../docs/tradeoffs.md")]
+struct Manual;

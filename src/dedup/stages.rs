@@ -22,7 +22,7 @@ const FAST_GROWTH_UNTIL: u64 = 2 << 20;
 const STAGE_SHARE: f64 = 1.0 / 8.0;
 
 /// The part for a first stage whose count was given, since it will likely stay alone.
-const EXPECTED_STAGE_SHARE: f64 = 1.0 / 2.0;
+const EXPECTED_STAGE_SHARE: f64 = 7.0 / 8.0;
 
 /// A stage smaller than this is not worth its probe when memory runs out.
 const MIN_CAPACITY: u64 = 256;
