@@ -43,13 +43,13 @@ mod memory;
 mod probe;
 mod simd;
 mod sizing;
+mod slices;
 mod spec;
 mod store;
 
 pub use count::parse_count;
-pub use dedup::{Clock, DEFAULT_DEDUP_RATE, DedupOptions, DedupStats, Deduper, GrowingFilter};
+pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter};
 pub use error::{Error, Result};
-pub use filter::{Assembler, Router, SliceBuilder, Slicing};
 pub use filter::{
     AtomicBloomFilter, BloomFilter, Builder, Collector, Combine, DEFAULT_RATE, Estimate, Loader,
 };
@@ -63,6 +63,7 @@ pub use key::{
 };
 pub use simd::SimdLevel;
 pub use sizing::{MIN_RATE, Plan};
+pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 pub use spec::{Header, Spec};
 pub use store::WriteLock;
 

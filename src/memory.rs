@@ -145,8 +145,29 @@ impl SystemMemory {
             memory.available =
                 memory.available.min(container.total_memory.saturating_sub(container.rss));
         }
+        if let Some(limit) = own_group_limit() {
+            memory =
+                Self { total: memory.total.min(limit), available: memory.available.min(limit) };
+        }
         Some(memory)
     }
+}
+
+/// The least limit on this process's control group and those above it, as systemd's `MemoryMax=`
+/// sets. `sysinfo` reads only the root group, which is the right one only in a container.
+fn own_group_limit() -> Option<u64> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own = std::path::Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let limit = |group| {
+        std::fs::read_to_string(
+            std::path::Path::new("/sys/fs/cgroup").join(group).join("memory.max"),
+        )
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+    };
+    own.ancestors().filter_map(limit).min()
 }
 
 pub(crate) fn check_available(needed: u64) -> Result<()> {

@@ -132,11 +132,10 @@ impl WriteLock {
         let mut side_path = follow_links(path).map_err(Error::io(path))?;
         side_path.as_mut_os_string().push(".lock");
         loop {
-            let file = File::options()
-                .create(true)
-                .append(true)
-                .open(&side_path)
-                .map_err(Error::io(path))?;
+            let file =
+                File::options().create(true).append(true).open(&side_path).map_err(|error| {
+                    Error::io(if side_path.exists() { &side_path } else { path })(error)
+                })?;
             match lock(&file) {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {

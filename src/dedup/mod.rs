@@ -12,4 +12,4 @@ mod window;
 pub use clock::Clock;
 pub use deduper::{DedupStats, Deduper};
 pub use growing::GrowingFilter;
-pub use options::{DEFAULT_DEDUP_RATE, DedupOptions};
+pub use options::DedupOptions;

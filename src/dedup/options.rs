@@ -18,7 +18,7 @@ use crate::spec::{check_no_differences, difference};
 use crate::store::WriteLock;
 
 /// The rate of a [`Deduper`] that is given none: one new record in a billion may be dropped.
-pub const DEFAULT_DEDUP_RATE: f64 = 1e-9;
+const DEFAULT_DEDUP_RATE: f64 = 1e-9;
 
 /// The settings of a [`Deduper`]; see [`Deduper::options`].
 #[derive(Default)]
@@ -94,6 +94,13 @@ impl DedupOptions {
         FileType::DedupState.check_replaceable(path)?;
         let lock = WriteLock::try_acquire(path)?;
         let state = if path.try_exists().map_err(Error::io(path))? {
+            if std::fs::metadata(path).map_err(Error::io(path))?.len() == 0 {
+                // It may be a state that something truncated, so it is not taken for a fresh start.
+                return Err(Error::damaged(
+                    &path.display().to_string(),
+                    "the file is empty, which no state is; remove it to start afresh",
+                ));
+            }
             let saved = State::load(path)?;
             self.check_resumes(&saved.rule, path)?;
             saved

@@ -89,7 +89,7 @@ impl AtomicBloomFilter {
 
     /// Adds every key of a batch.
     pub fn insert_batch(&self, keys: impl Keys) {
-        self.record(self.prober.insert(&*self.blocks, keys, |_, _| {}));
+        self.record(self.prober.insert(&*self.blocks, keys));
     }
 
     /// [`insert_new`](Self::insert_new) for each key in order.

@@ -100,7 +100,7 @@ impl Builder {
         !matches!(self.size, Size::Memory(bytes) if plan.bytes() > bytes)
     }
 
-    pub(super) fn header(&self, plan: &Plan) -> Result<Header> {
+    pub(crate) fn header(&self, plan: &Plan) -> Result<Header> {
         let seed = match (self.seed, self.hash) {
             (Some(seed), _) => seed,
             (None, HashAlgorithm::SipHash) => random_seed()?,

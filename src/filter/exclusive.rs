@@ -5,7 +5,7 @@ use std::fmt;
 use super::Builder;
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kinds};
+use crate::key::{Key, Keys, Kind, Kinds};
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
 use crate::simd::{Backend, SimdLevel};
@@ -84,6 +84,12 @@ impl BloomFilter {
         Ok(())
     }
 
+    /// Records that the filter is for keys of `kind` before it holds any, so that the command and
+    /// Python treat an empty filter as they would a full one.
+    pub fn declare_kind(&mut self, kind: Kind) {
+        self.header.kinds |= kind.into();
+    }
+
     /// Adds a key.
     #[inline]
     pub fn insert(&mut self, key: impl Key) {
@@ -112,7 +118,7 @@ impl BloomFilter {
 
     /// Adds every key of a batch.
     pub fn insert_batch(&mut self, keys: impl Keys) {
-        self.header.kinds |= self.prober.insert(&mut *self.blocks, keys, |_, _| {});
+        self.header.kinds |= self.prober.insert(&mut *self.blocks, keys);
     }
 
     /// Adds every key in order, and writes to `new` what [`insert_new`](Self::insert_new) would
@@ -125,9 +131,7 @@ impl BloomFilter {
     pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
-        self.header.kinds |= self
-            .prober
-            .insert(&mut *self.blocks, keys, |position, changed| new[position] |= changed);
+        self.header.kinds |= self.prober.insert_new(&mut self.blocks, keys, new);
     }
 
     /// Writes to `found` what [`contains`](Self::contains) says of each key.

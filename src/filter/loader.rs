@@ -10,17 +10,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::BloomFilter;
 use super::parallel::{Tasks, workers};
-use crate::block::{Block, SPARE_PATTERN_BITS, WORDS};
+use crate::block::{Block, OFFSET_MASK, SPARE_PATTERN_BITS, WORDS};
 use crate::key::{Keys, Kinds, window};
 use crate::probe::Prober;
-
-/// An entry is packed into one word: its offset in its range takes the pattern's spare bits.
-const OFFSET_MASK: u64 = (1 << SPARE_PATTERN_BITS) - 1;
 
 /// With this many ranges per thread, two workers seldom want the same one.
 const RANGES_PER_THREAD: usize = 32;
 
-/// The most that all workers' buckets take together.
+/// More ranges than this are made only when each is as large as an offset can reach.
+const MAX_SMALL_RANGES: usize = 512;
+
+/// What all workers' buckets take together, unless that leaves them under three groups each.
 const SCRATCH_BYTES: usize = 32 << 20;
 
 /// More entries would not amortise the lock any better, and would fall out of the cache.
@@ -64,10 +64,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<'a> Loader<'a> {
     pub(super) fn new(filter: &'a mut BloomFilter) -> Self {
         let threads = workers();
-        let range_bits = (filter.blocks.len() / (threads * RANGES_PER_THREAD))
-            .max(1)
-            .ilog2()
-            .min(SPARE_PATTERN_BITS);
+        let range_bits = (filter.blocks.len()
+            / (threads * RANGES_PER_THREAD).min(MAX_SMALL_RANGES))
+        .max(1)
+        .ilog2()
+        .min(SPARE_PATTERN_BITS);
         let ranges: Vec<_> = filter.blocks.chunks_mut(1 << range_bits).map(Mutex::new).collect();
         let affordable = SCRATCH_BYTES / size_of::<u64>() / threads / ranges.len();
         Self {

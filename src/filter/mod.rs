@@ -8,7 +8,6 @@ mod estimate;
 mod exclusive;
 mod loader;
 mod parallel;
-mod slices;
 
 pub use algebra::Combine;
 pub use atomic::AtomicBloomFilter;
@@ -17,7 +16,6 @@ pub use collector::Collector;
 pub use estimate::Estimate;
 pub use exclusive::BloomFilter;
 pub use loader::Loader;
-pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 
 use crate::block::BLOCK_BYTES;
 

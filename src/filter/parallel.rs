@@ -137,7 +137,8 @@ pub(super) fn par_for_each_batch<K: Send>(
 
 impl BloomFilter {
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool, with at
-    /// most 32 MiB of scratch. Small batches run on the calling thread.
+    /// most 32 MiB of scratch (or if that is more, 50 KB per thread for each GB of the filter).
+    /// Small batches run on the calling thread.
     pub fn par_insert(&mut self, keys: impl Keys + Sync) {
         if !is_worth_threads(keys.size()) {
             return self.insert_batch(keys);
@@ -150,7 +151,12 @@ impl BloomFilter {
         });
         let is_large = self.header.spec.bytes() >= PARTS_FROM_BYTES;
         let parts = if is_large { workers().min(MAX_PARTS) } else { 1 };
-        if is_large && workers() > MAX_PARTS && keys.size() >= workers() * LOADER_FROM_KEYS {
+        if let Some(mut tables) = self.private_tables(keys.size()) {
+            let workers = std::iter::once(&mut *self).chain(&mut tables);
+            Tasks::new(keys.size())
+                .run(workers, |table, positions| table.insert_batch(window(&keys, positions)));
+            tables.iter().for_each(|table| self.union(table).expect("they have the filter's spec"));
+        } else if is_large && workers() > MAX_PARTS && keys.size() >= workers() * LOADER_FROM_KEYS {
             self.loader().par_insert(keys);
         } else if hashes_cheaply && is_large {
             let kinds = self.insert_by_parts(parts, &[keys]);
@@ -166,6 +172,23 @@ impl BloomFilter {
         } else {
             self.insert_batch(keys);
         }
+    }
+
+    /// An empty table for each further worker, if the filter is so small beside the batch that
+    /// filling them and merging them beats sharing it.
+    fn private_tables(&self, keys: usize) -> Option<Vec<Self>> {
+        const SCRATCH_BYTES: u64 = 32 << 20;
+        /// Faulting in, clearing and merging a block costs about as much as this many entries.
+        const ENTRIES_PER_BLOCK: u64 = 16;
+        /// And getting any table at all, as this many.
+        const ENTRIES_PER_TABLE: u64 = 2 << 20;
+        let (spec, further) = (self.header.spec, workers() as u64 - 1);
+        let cost = further.saturating_mul(spec.blocks * ENTRIES_PER_BLOCK + ENTRIES_PER_TABLE);
+        let pays = spec.bytes() <= SCRATCH_BYTES / further
+            && keys as u64 >= cost / u64::from(spec.blocks_per_key);
+        let table =
+            |_| Some(Self { prober: self.prober.clone(), ..Self::like(&self.header).ok()? });
+        pays.then(|| (0..further).map(table).collect())?
     }
 
     /// Each worker owns one part of the table, and picks its own entries out of all the keys.
@@ -207,9 +230,9 @@ impl BloomFilter {
             if parts > 1 {
                 self.insert_by_parts(parts, &batches);
             } else {
-                batches.iter().for_each(|&digests| {
-                    _ = self.prober.insert(&mut *self.blocks, digests, |_, _| {})
-                });
+                batches
+                    .iter()
+                    .for_each(|&digests| _ = self.prober.insert(&mut *self.blocks, digests));
             }
         }
     }

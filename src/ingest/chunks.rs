@@ -10,7 +10,7 @@ use super::rule::{Fields, Rule};
 use super::source::Stream;
 
 /// The longest record, without its line ending.
-pub const MAX_RECORD_BYTES: usize = 256 << 20;
+const MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// The most that one read asks for. A chunk and its keys then stay in a core's L2.
 pub(super) const READ_BYTES: usize = 256 << 10;

@@ -40,7 +40,7 @@ mod tally;
 mod time;
 
 pub use batch::Batch;
-pub use chunks::MAX_RECORD_BYTES;
+
 pub use csv::CsvHeader;
 pub use pipeline::{Event, Ingest};
 pub use rule::{Fields, Rule};

@@ -76,7 +76,8 @@ impl Rule {
         }
     }
 
-    pub(super) fn terminator(&self) -> u8 {
+    /// The byte that ends a record.
+    pub fn terminator(&self) -> u8 {
         if self.nul_terminated { 0 } else { b'\n' }
     }
 

@@ -89,7 +89,7 @@ enum Wrapping {
     Unsupported(&'static str),
 }
 
-/// The first match wins.
+/// The first match wins, and `?` is any digit.
 const SIGNATURES: &[(&[u8], Wrapping)] = &[
     (b"\x1f\x8b\x08", Wrapping::Gzip),
     (b"\x28\xb5\x2f\xfd", Wrapping::Zstd),
@@ -101,7 +101,7 @@ const SIGNATURES: &[(&[u8], Wrapping)] = &[
     (b"\xff\xfe", Wrapping::Utf16),
     (b"\xfe\xff", Wrapping::Utf16),
     (b"\xfd7zXZ\0", Wrapping::Unsupported("xz data")),
-    (b"BZh91AY&SY", Wrapping::Unsupported("bzip2 data")),
+    (b"BZh?1AY&SY", Wrapping::Unsupported("bzip2 data")),
     (b"\x04\x22\x4d\x18", Wrapping::Unsupported("LZ4 data")),
     (b"PK\x03\x04", Wrapping::Unsupported("a zip archive or a spreadsheet")),
     (b"PAR1\x15", Wrapping::Unsupported("a Parquet file")),
@@ -113,7 +113,9 @@ fn decode(mut stream: Stream) -> io::Result<Stream> {
     const MAX_LAYERS: usize = 4;
     for _ in 0..MAX_LAYERS {
         let start = read_signature(&mut stream)?;
-        let signature = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature));
+        let signature = SIGNATURES
+            .iter()
+            .find(|(signature, _)| start.len() >= signature.len() && agrees(signature, &start));
         let mut start = Cursor::new(start);
         if let Some((mark, Wrapping::Utf8Mark)) = signature {
             start.set_position(mark.len() as u64);
@@ -145,13 +147,19 @@ fn decode(mut stream: Stream) -> io::Result<Stream> {
     Err(io::Error::other("it is compressed many times over; decompress it first"))
 }
 
+fn agrees(signature: &[u8], start: &[u8]) -> bool {
+    signature.iter().zip(start).all(|(&expected, byte)| {
+        if expected == b'?' { byte.is_ascii_digit() } else { expected == *byte }
+    })
+}
+
 /// Reads on only while the bytes so far could still become a signature, so that a short first line
 /// on a live pipe is never held back.
 fn read_signature(stream: &mut Stream) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     while SIGNATURES
         .iter()
-        .any(|(signature, _)| signature.len() > start.len() && signature.starts_with(&start))
+        .any(|(signature, _)| signature.len() > start.len() && agrees(signature, &start))
     {
         if stream.take(1).read_to_end(&mut start)? == 0 {
             break;

@@ -88,7 +88,10 @@ impl Tally {
         let Summary { records, blank, no_key, malformed, .. } = self.summary;
         let reason = match self.seen.iter().position(|seen| !seen) {
             _ if records == blank => return Ok(self.summary),
-            Some(_) if self.other_fields.is_empty() && malformed > 0 => {
+            Some(_)
+                if malformed > 0
+                    && (self.other_fields.is_empty() || malformed + blank == records) =>
+            {
                 return self.first_malformed.map_or(Ok(self.summary), Err);
             }
             Some(unseen) => format!(

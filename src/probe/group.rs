@@ -105,7 +105,7 @@ impl<L: Lanes> Group<L> {
         Self { low: lanes.load(low), high: lanes.load(high), occupied, kinds }
     }
 
-    /// Hashes across the lanes if all eight keys are 64-bit integers. For most key types the
+    /// Hashes across the lanes if all the keys there are 64-bit integers. For most key types the
     /// compiler knows the answer, and this becomes one vector load or nothing.
     #[inline(always)]
     fn of_integers(
@@ -115,26 +115,24 @@ impl<L: Lanes> Group<L> {
         start: usize,
     ) -> Option<Self> {
         let seed = hasher.integer_seed?;
-        let (mut words, mut negative) = ([0; WORDS], [0; WORDS]);
+        let (mut words, mut negative, mut occupied) = ([0; WORDS], [0; WORDS], 0);
         // Backwards, so that the first bounds check covers the rest.
         for lane in (0..WORDS).rev() {
-            (words[lane], negative[lane]) = match keys.key(start + lane)?.canonical() {
-                Canonical::Unsigned(value) => (value, 0),
-                Canonical::Signed(value) => (value as u64, (value >> 63) as u64),
-                _ => return None,
+            let key = keys.key(start + lane);
+            occupied = 2 * occupied + u8::from(key.is_some());
+            (words[lane], negative[lane]) = match key.as_ref().map(Key::canonical) {
+                Some(Canonical::Unsigned(value)) => (value, 0),
+                Some(Canonical::Signed(value)) => (value as u64, (value >> 63) as u64),
+                Some(_) => return None,
+                None => (0, 0),
             };
         }
         let (low, high) = xxh3_128_of_words(lanes, lanes.load(words), seed);
         let swap = lanes.and(lanes.xor(low, high), lanes.load(negative));
-        Some(Self {
-            low: lanes.xor(low, swap),
-            high: lanes.xor(high, swap),
-            occupied: Occupied::ALL,
-            kinds: Kind::Integer.into(),
-        })
+        Some(Self::of_kind(Kind::Integer, lanes.xor(low, swap), lanes.xor(high, swap), occupied))
     }
 
-    /// Likewise if all eight are text of medium length, as most identifiers and log lines are.
+    /// Likewise if they are text of medium length, as most identifiers and log lines are.
     #[inline(always)]
     fn of_medium_text(
         lanes: L,
@@ -143,22 +141,34 @@ impl<L: Lanes> Group<L> {
         start: usize,
     ) -> Option<Self> {
         #[inline(always)]
-        fn medium(key: &impl Key) -> Option<&[u8]> {
-            match key.canonical() {
-                Canonical::Bytes(text) if MEDIUM_BYTES.contains(&text.len()) => Some(text),
-                _ => None,
+        fn medium(key: &Option<impl Key>) -> Option<&[u8]> {
+            match key.as_ref().map(Key::canonical) {
+                Some(Canonical::Bytes(text)) if MEDIUM_BYTES.contains(&text.len()) => Some(text),
+                Some(_) => None,
+                None => Some(&[0; 32]),
             }
         }
+        let mut occupied = 0;
         let (seed, secret) = hasher.text_secret?;
         // Spelt out, so that the keys stay in registers and the first misfit ends the attempt.
         macro_rules! texts {
             ($($key:ident at $lane:literal),+) => {
-                $(let $key = keys.key(start + $lane)?; let $key = medium(&$key)?;)+
+                $(
+                    let $key = keys.key(start + $lane);
+                    occupied |= u8::from($key.is_some()) << $lane;
+                    let $key = medium(&$key)?;
+                )+
             };
         }
         texts!(h at 7, g at 6, f at 5, e at 4, d at 3, c at 2, b at 1, a at 0);
         let (low, high) = xxh3_128_of_medium(lanes, [a, b, c, d, e, f, g, h], seed, secret);
-        Some(Self { low, high, occupied: Occupied::ALL, kinds: Kind::Text.into() })
+        Some(Self::of_kind(Kind::Text, low, high, occupied))
+    }
+
+    #[inline(always)]
+    fn of_kind(kind: Kind, low: L::Vector, high: L::Vector, occupied: u8) -> Self {
+        let kinds = if occupied == 0 { Kinds::default() } else { kind.into() };
+        Self { low, high, occupied: Occupied(occupied), kinds }
     }
 
     /// Likewise if all eight are hashed already.

@@ -33,26 +33,45 @@ impl Prober {
         }
     }
 
-    /// Inserts `keys` in order, and calls `on_entry` with a key's position for each of its
-    /// entries, and whether that entry set a bit. Returns the kinds that it met.
+    /// Inserts `keys`, and returns the kinds that it met.
     #[inline(always)]
-    pub(crate) fn insert(
+    pub(crate) fn insert(&self, mut table: impl Table, keys: impl Keys) -> Kinds {
+        if keys.size() < PIPELINE_FROM_KEYS {
+            return self.insert_one_by_one(&mut table, keys, |_, _| {});
+        }
+        self.backend.run(Insert { prober: self, table, keys })
+    }
+
+    /// Inserts `keys` in order, and sets `new` where a key set a bit. Returns the kinds met.
+    #[inline(always)]
+    pub(crate) fn insert_new(
         &self,
-        mut table: impl Table,
+        mut blocks: &mut [Block],
         keys: impl Keys,
-        mut on_entry: impl FnMut(usize, bool),
+        new: &mut [bool],
     ) -> Kinds {
         if keys.size() < PIPELINE_FROM_KEYS {
-            let mut kinds = Kinds::default();
-            for (position, key) in
-                (0..keys.size()).filter_map(|position| Some((position, keys.key(position)?)))
-            {
-                kinds |= key.canonical().kind().into();
-                on_entry(position, self.insert_one::<true>(&mut table, self.hasher.digest(key)));
-            }
-            return kinds;
+            return self
+                .insert_one_by_one(&mut blocks, keys, |position, changed| new[position] = changed);
         }
-        self.backend.run(Insert { prober: self, table, keys, on_entry })
+        self.backend.run(InsertNew { prober: self, blocks, keys, new })
+    }
+
+    #[inline(always)]
+    fn insert_one_by_one(
+        &self,
+        table: &mut impl Table,
+        keys: impl Keys,
+        mut on_key: impl FnMut(usize, bool),
+    ) -> Kinds {
+        let mut kinds = Kinds::default();
+        for position in 0..keys.size() {
+            if let Some(key) = keys.key(position) {
+                kinds |= key.canonical().kind().into();
+                on_key(position, self.insert_one::<true>(table, self.hasher.digest(key)));
+            }
+        }
+        kinds
     }
 
     /// Hashes every key, but sets only the entries that fall in `part`, which starts at block
@@ -151,47 +170,94 @@ fn set_due<T: Table>(
     table: &mut T,
     pipeline: &mut Pipeline<T::Line, usize>,
     draining: bool,
-    on_entry: &mut impl FnMut(usize, bool),
 ) -> bool {
-    let Some(slot) = pipeline.pop(draining) else { return false };
-    slot.occupied.for_each(
+    let Some(Slot { entries, occupied, .. }) = pipeline.pop(draining) else { return false };
+    occupied.for_each(
         #[inline(always)]
-        |lane| {
-            on_entry(
-                slot.note + lane,
-                table
-                    .line(slot.entries.blocks[lane] as usize)
-                    .set(lanes, slot.entries.patterns[lane]),
-            )
-        },
+        |lane| _ = table.line(entries.blocks[lane] as usize).set(lanes, entries.patterns[lane]),
     );
     true
 }
 
-struct Insert<'a, T, B, F> {
+struct Insert<'a, T, B> {
     prober: &'a Prober,
     table: T,
     keys: B,
-    on_entry: F,
 }
 
-impl<T: Table, B: Keys, F: FnMut(usize, bool)> Kernel for Insert<'_, T, B, F> {
+impl<T: Table, B: Keys> Kernel for Insert<'_, T, B> {
     type Output = Kinds;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> Kinds {
-        let Self { prober, mut table, keys, mut on_entry } = self;
+        let Self { prober, mut table, keys } = self;
         let mut pipeline = Pipeline::new(table.lines());
         let kinds = prober.for_each_slot(
             lanes,
             &keys,
             #[inline(always)]
             |slot| {
-                set_due(lanes, &mut table, &mut pipeline, false, &mut on_entry);
+                set_due(lanes, &mut table, &mut pipeline, false);
                 pipeline.push(slot);
             },
         );
-        while set_due(lanes, &mut table, &mut pipeline, true, &mut on_entry) {}
+        while set_due(lanes, &mut table, &mut pipeline, true) {}
+        kinds
+    }
+}
+
+struct InsertNew<'a, B> {
+    prober: &'a Prober,
+    blocks: &'a mut [Block],
+    keys: B,
+    new: &'a mut [bool],
+}
+
+/// Sets all the entries of one key before any of the next, since a later key that got to a bit
+/// first could make an earlier one look old.
+impl<B: Keys> Kernel for InsertNew<'_, B> {
+    type Output = Kinds;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> Kinds {
+        #[inline(always)]
+        fn set_group(
+            lanes: impl Lanes,
+            blocks: &mut [Block],
+            pipeline: &mut Pipeline<Block, usize>,
+            blocks_per_key: u32,
+            draining: bool,
+            new: &mut [bool],
+        ) -> bool {
+            let Some((first, slots)) = pipeline.pop_many(blocks_per_key as usize, draining) else {
+                return false;
+            };
+            first.occupied.for_each(
+                #[inline(always)]
+                |lane| {
+                    let mut changed = false;
+                    for Slot { entries, .. } in slots.clone() {
+                        changed |= blocks[entries.blocks[lane] as usize]
+                            .set(lanes, entries.patterns[lane]);
+                    }
+                    new[first.note + lane] = changed;
+                },
+            );
+            true
+        }
+
+        let Self { prober, blocks, keys, new } = self;
+        let mut pipeline = Pipeline::new(blocks);
+        let kinds = prober.for_each_slot(
+            lanes,
+            &keys,
+            #[inline(always)]
+            |slot| {
+                set_group(lanes, blocks, &mut pipeline, prober.blocks_per_key, false, new);
+                pipeline.push(slot);
+            },
+        );
+        while set_group(lanes, blocks, &mut pipeline, prober.blocks_per_key, true, new) {}
         kinds
     }
 }
@@ -220,7 +286,7 @@ impl<B: Keys> Kernel for InsertPart<'_, B> {
                 all,
                 #[inline(always)]
                 |[blocks, patterns], occupied| {
-                    set_due(lanes, part, pipeline, false, &mut |_, _| {});
+                    set_due(lanes, part, pipeline, false);
                     pipeline.push_prefetched(Slot {
                         entries: Entries { blocks, patterns },
                         occupied,
@@ -251,7 +317,7 @@ impl<B: Keys> Kernel for InsertPart<'_, B> {
             },
         );
         send(lanes, &mut own, true, &mut part, &mut pipeline);
-        while set_due(lanes, &mut part, &mut pipeline, true, &mut |_, _| {}) {}
+        while set_due(lanes, &mut part, &mut pipeline, true) {}
         kinds
     }
 }
@@ -296,9 +362,9 @@ impl<T: Table, E, F: Fn(&E) -> (u64, u64)> Kernel for SetEntries<'_, T, E, F> {
                 #[inline(always)]
                 |lane| (entries.blocks[lane], entries.patterns[lane]) = unpack(&items[lane]),
             );
-            set_due(lanes, &mut table, &mut pipeline, false, &mut |_, _| {});
+            set_due(lanes, &mut table, &mut pipeline, false);
             pipeline.push(Slot { entries, occupied, note: 0 });
         }
-        while set_due(lanes, &mut table, &mut pipeline, true, &mut |_, _| {}) {}
+        while set_due(lanes, &mut table, &mut pipeline, true) {}
     }
 }

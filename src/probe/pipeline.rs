@@ -5,6 +5,7 @@ use arrayvec::ArrayVec;
 use super::group::Occupied;
 use super::walk::Entries;
 use crate::simd::prefetch;
+use crate::sizing::MAX_BLOCKS_PER_KEY;
 
 /// Groups in flight. Their 128 blocks cover the latency of memory even while the core's queue of
 /// misses is full.
@@ -69,6 +70,24 @@ impl<L, T: Copy> Pipeline<L, T> {
             None => self.slots.push(slot),
         }
         &self.slots[index]
+    }
+
+    /// The oldest slot, and the oldest `count` slots, if the queue is full or `draining`.
+    #[inline(always)]
+    pub(super) fn pop_many(
+        &mut self,
+        count: usize,
+        draining: bool,
+    ) -> Option<(&Slot<T>, impl Iterator<Item = &Slot<T>> + Clone)> {
+        const { assert!(DEPTH >= MAX_BLOCKS_PER_KEY as usize, "all the entries of a group must fit") };
+        let first = self.popped;
+        self.pop(draining)?;
+        self.popped = first + count;
+        let slots = self.slots.as_slice();
+        Some((
+            &slots[first % DEPTH],
+            (first..first + count).map(move |index| &slots[index % DEPTH]),
+        ))
     }
 
     /// The oldest slot, if the queue is full or `draining`.

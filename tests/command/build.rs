@@ -164,7 +164,8 @@ fn keys_are_those_of_the_library() {
 fn kinds_and_normalisation_never_miss_silently() {
     let sandbox = Sandbox::new();
     sandbox.run("build -o text -n 10", "1\n").ok();
-    sandbox.run("build -o ints -n 10 --int", "1\n").ok();
+    sandbox.run("build -o ints -n 10 --int", "").ok();
+    sandbox.run("add ints", "1\n").ok();
     sandbox.run("build -o pairs -n 10 -f 1,2", "1\t2\n").ok();
     assert_eq!(sandbox.run("query ints", "01\n2\n").ok(), "01\n");
     sandbox.run("add ints", "x\n").exits(2, &["line 1", "\"x\" is not an integer"]);

@@ -72,7 +72,9 @@ fn times_are_read_in_every_documented_form() {
         .run(options, format!("k,t\n{rows}a,soon\na,2023-11-15T00:00:00Z\n"))
         .exits(0, &["1 records passed with no readable time"]);
     assert_eq!(output, "k,t\na,1700000000\na,soon\na,2023-11-15T00:00:00Z\n");
-    sandbox.run(options, "k,t\na,Nov 14\n").exits(2, &["RFC 3339"]);
+    for unreadable in ["Nov 14", "20270102", "20270102080000"] {
+        sandbox.run(options, format!("k,t\na,{unreadable}\n")).exits(2, &["RFC 3339"]);
+    }
     assert_eq!(sandbox.run("dedup -f 1 --window 1d --time-field 2", "a\t1\na\t2\n").ok(), "a\t1\n");
 }
 

@@ -65,6 +65,7 @@ fn json_fields_are_their_text() {
 
 {"lo\u0067": {"level": 123456789012345678901234567890}}
 {"log": {"level": true}, "level": "no", "x": {"log": {"level": "no"}}}
+{"log": {"level": "a"}, "cut": "\ud83d"}
 {"log": {"level": ""}}
 {"log": "no"}"#;
     assert_keys(
@@ -72,6 +73,7 @@ fn json_fields_are_their_text() {
         records,
         &["a", "bé\n", "1.10", "123456789012345678901234567890", "true"],
     );
+    assert_keys(" --json id", r#"{"m": "x\ud83d", "id": "\ud83d\ude00"}"#, &["😀"]);
     assert_keys(" --json a.1.b", r#"{"a": [{"b": 1}, {"b": 2}]}"#, &["2"]);
 }
 
@@ -97,7 +99,16 @@ fn faults_name_the_file_the_line_and_the_cause_and_leave_the_target() {
     let cut = |mut bytes: Vec<u8>| bytes.drain(..bytes.len() - 3).collect();
     let late_row = format!("k,v\n\"a\nb\",1\n{}1,2,3\n", lines(0..100_000));
     let deep = format!("{{\"k\":{}{}}}\n", "[".repeat(100_000), "]".repeat(100_000));
-    let cases: [(&str, Vec<u8>, &[&str]); 13] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 18] = [
+        (
+            " --csv 1",
+            b"id,name\n3,cy\n1,ada\n4,di\n".into(),
+            &["no column \"1\"; the header has id, name"],
+        ),
+        (" --csv id", b"id,n\r1,\"abc\r2,x\r3,\"def\"\r4,y\r".into(), &["line 2", "quote"]),
+        (" --json id", b"{\"id\":1,\"m\":\"cut\n".into(), &["line 1", "JSON"]),
+        ("", b"BZh11AY&SY\0".into(), &["bzip2"]),
+        (" --csv k", format!("k,v\n{}\n", ",".repeat(5_000_000)).into(), &["line 2", "cells"]),
         ("", cut(gzip(lines(0..1_000))), &["gzip data is cut short"]),
         ("", cut(zstd(lines(0..1_000))), &["zstd data is cut short"]),
         ("", b"\xfd7zXZ\0\0".into(), &["xz"]),

@@ -120,8 +120,17 @@ fn the_state_never_runs_ahead_of_failed_output() {
             .ok(),
         "0\n"
     );
+    sandbox.shell("touch other; bloomline dedup --state s keys 1< other").exits(2, &["stdout"]);
     sandbox.shell("bloomline dedup keys >> keys").exits(2, &["also an input"]);
     assert!(sandbox.run("dedup --state s -p 1e-15 keys", "").ok() == lines(0..1_000_000));
+}
+
+#[test]
+fn appending_after_a_cut_write_starts_a_new_line_under_the_same_header() {
+    let sandbox = Sandbox::new();
+    let script = r"run() { printf 'k,v\na,1\n%b' $1 | bloomline dedup --csv k --state s >> out; }
+        run ''; printf 'b,' >> out; run 'b,2\n'; cat out";
+    assert_eq!(sandbox.shell(script).ok(), "k,v\na,1\nb,\nb,2\n");
 }
 
 #[test]

@@ -186,8 +186,9 @@ fn parallel_calls_match_the_reference_at_every_thread_count() {
     };
     let queried: Vec<_> = (0..200_003).map(key).collect();
     let inserted = &queried[..140_001];
-    // Tables that `par_insert` writes on one thread, and one that it splits into parts.
-    for (blocks, blocks_per_key) in [(3_001, 1), (40_001, 2), (140_001, 3)] {
+    // Tables that `par_insert` writes on one thread, one that it splits into parts, and one
+    // that it copies for each thread.
+    for (blocks, blocks_per_key) in [(3_001, 1), (40_001, 2), (140_001, 3), (8_001, 16)] {
         let empty = shaped(BloomFilter::builder().seed(7 << 64 | 9), blocks, blocks_per_key);
         let mut reference = Reference::new(empty.header());
         each(inserted, |key| reference.insert(key));

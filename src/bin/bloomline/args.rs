@@ -32,13 +32,11 @@ pub enum Format {
 }
 
 impl Common {
-    /// Without `-j` the pool is left to start when it is first needed, which a small run never does.
-    pub fn limit_threads(&self) -> Outcome<()> {
-        let Some(threads) = self.threads else { return Ok(()) };
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads.get())
-            .build_global()
-            .map_err(|error| Failure::Error(format!("-j {threads}: {error}")))
+    /// Left to start by itself, the pool would panic if the system refused it a thread.
+    pub fn start_threads(&self) -> Outcome<()> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
+        pool.build_global()
+            .map_err(|error| Failure::Error(format!("cannot start threads: {error}; lower -j")))
     }
 }
 

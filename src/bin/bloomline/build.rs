@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, Summary};
 use bloomline::{
-    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, WriteLock, parse_count,
+    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, Kind, WriteLock, parse_count,
 };
 use clap::Args;
 
@@ -94,13 +94,14 @@ impl Build {
             || Ok(load.keys.rule()),
             |(path, header)| load.keys.rule_for(path, &header),
         )?;
+        let integers = rule.integers;
         let input = Input::files(&load.files, rule, common)?;
         let builder = BloomFilter::builder()
             .rate(self.rate)
             .hash(self.hash)
             .normalization(load.keys.normalization());
         let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
-        let (filter, summary) = match (like, self.capacity) {
+        let (mut filter, summary) = match (like, self.capacity) {
             (Some((_, header)), _) => load.fill(BloomFilter::like(&header)?, input)?,
             (None, Some(capacity)) => load.fill(builder.build(capacity)?, input)?,
             (None, None) => {
@@ -109,6 +110,9 @@ impl Build {
                 (collector.finish()?, summary)
             }
         };
+        if integers {
+            filter.declare_kind(Kind::Integer);
+        }
         let report = save_if_sound(&filter, &self.output, keys_in(&summary), "build it")?;
         report.with_input(&summary).print_stats(common, started);
         Ok(ExitCode::SUCCESS)

@@ -18,9 +18,9 @@ use crate::args::{Common, KeyArgs, parse_duration, parse_size};
 use crate::delivery;
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, is_among_inputs};
-use crate::output::{SingleHeader, check_stdout_is_not_read, print};
+use crate::output::{SingleHeader, check_stdout_is_not_read, last_byte, print};
 use crate::report::Report;
-use crate::termination::Termination;
+use crate::termination::{Termination, may_block};
 
 /// After SIGTERM, how long input that keeps coming is still passed on.
 const INPUT_GRACE: Duration = Duration::from_millis(250);
@@ -82,8 +82,17 @@ impl Dedup {
         let input = Input::files(&self.files, rule.clone(), common)?.printing();
         let deduper = self.open(&rule)?;
         let hasher = deduper.hasher().clone();
-        let dropped = self.dropped.as_deref().map(|path| self.open_dropped(path)).transpose()?;
+        let dropped = self
+            .dropped
+            .as_deref()
+            .map(|path| self.open_dropped(path, rule.terminator()))
+            .transpose()?;
+        let appends_after = self.state.as_ref().and_then(|_| last_byte(Path::new("/dev/stdout")));
+        print(missing_terminator(appends_after, rule.terminator()).as_slice())?;
         let mut run = Run {
+            has_header: appends_after.is_some()
+                && self.state.as_ref().is_some_and(|state| state.exists()),
+            input_is_finite: input.is_finite(),
             args: &self,
             deduper,
             dropped,
@@ -141,7 +150,7 @@ impl Dedup {
         }
     }
 
-    fn open_dropped(&self, path: &Path) -> Outcome<Dropped> {
+    fn open_dropped(&self, path: &Path, terminator: u8) -> Outcome<Dropped> {
         let name = path.display().to_string();
         let is_state = self
             .state
@@ -157,16 +166,24 @@ impl Dedup {
             ));
         }
         let resumes = self.state.is_some();
-        let file = File::options()
-            .create(true)
-            .write(true)
-            .append(resumes)
-            .truncate(!resumes)
-            .open(path)
-            .map_err(Failure::io(&name))?;
-        let has_header = file.metadata().map_err(Failure::io(&name))?.len() > 0;
-        Ok(Dropped { name, has_header, out: BufWriter::with_capacity(256 << 10, file) })
+        let open = || {
+            File::options().create(true).write(true).append(resumes).truncate(!resumes).open(path)
+        };
+        let file = may_block(open).map_err(Failure::io(&name))?;
+        let last = last_byte(path);
+        let mut dropped = Dropped {
+            name,
+            has_header: last.is_some(),
+            out: BufWriter::with_capacity(256 << 10, file),
+        };
+        dropped.write([missing_terminator(last, terminator).as_slice()])?;
+        Ok(dropped)
     }
+}
+
+/// A kill or a full disk can cut the last record of a file short. Its replay must start a new line.
+fn missing_terminator(last: Option<u8>, terminator: u8) -> Option<u8> {
+    last.filter(|&last| last != terminator).map(|_| terminator)
 }
 
 /// What a deduper holds, for `--stats` and for `info`.
@@ -188,11 +205,13 @@ struct Dropped {
 
 impl Dropped {
     fn write<'a>(&mut self, records: impl IntoIterator<Item = &'a [u8]>) -> Outcome<()> {
-        records
-            .into_iter()
-            .try_for_each(|record| self.out.write_all(record))
-            .and_then(|()| self.out.flush())
-            .map_err(Failure::io(&self.name))
+        let write = || {
+            records
+                .into_iter()
+                .try_for_each(|record| self.out.write_all(record))
+                .and_then(|()| self.out.flush())
+        };
+        may_block(write).map_err(Failure::io(&self.name))
     }
 }
 
@@ -202,6 +221,9 @@ struct Run<'a> {
     dropped: Option<Dropped>,
     termination: Termination,
     header: SingleHeader,
+    /// An earlier run has printed it into the same file.
+    has_header: bool,
+    input_is_finite: bool,
     first: Vec<bool>,
     saved_at: Instant,
     /// SIGTERM came while there was more input, or before the reader had taken all the output.
@@ -213,7 +235,9 @@ impl Run<'_> {
         match event {
             Event::Header(header) => {
                 let row = self.header.admit(header)?;
-                print(row)?;
+                if !self.has_header {
+                    print(row)?;
+                }
                 self.dropped
                     .iter_mut()
                     .filter(|dropped| !dropped.has_header)
@@ -221,6 +245,7 @@ impl Run<'_> {
             }
             Event::Batch(batch, digests) => self.pass_on(batch, &digests)?,
             Event::Idle if self.termination.has_waited(Duration::ZERO) => {
+                self.cut_short |= self.input_is_finite;
                 return Ok(ControlFlow::Break(()));
             }
             // An empty batch moves arrival time on, which frees what has expired.

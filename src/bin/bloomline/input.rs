@@ -59,6 +59,11 @@ impl Input {
         self
     }
 
+    /// Whether the inputs are regular files, so that silence only means that they are slow.
+    pub fn is_finite(&self) -> bool {
+        self.ingest.total_bytes().is_some()
+    }
+
     /// See [`Ingest::run`]. At the end it says how many records had no key.
     pub fn run<T: Send + 'static>(
         self,

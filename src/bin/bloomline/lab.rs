@@ -71,9 +71,13 @@ impl LabArgs {
         let rule = self.rule()?;
         let key_flags = key_flags(&rule, self.keys.normalization());
         if let Some(page) = self.html.as_ref().filter(|page| page.is_file())
-            && is_among_inputs(same_file::Handle::from_path(page), &self.files)
+            && (is_among_inputs(same_file::Handle::from_path(page), &self.files)
+                || bloomline::FileType::of(page)?.is_some())
         {
-            return refuse(format!("{} is also an input; write to another file", page.display()));
+            return refuse(format!(
+                "{} is also an input, or a filter or a state; write to another file",
+                page.display()
+            ));
         }
         let key_sets = match (&self.files[..], &key_flags[..]) {
             ([], []) => KeySet::built_in(),

@@ -64,7 +64,11 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, common: &Common) -> Outcome {
-    common.limit_threads()?;
+    // On many cores, starting the pool takes longer than asking a small filter for a key.
+    let is_brief = matches!(&command, Command::Query(query) if !query.reads_files());
+    if !is_brief || common.threads.is_some() {
+        common.start_threads()?;
+    }
     match command {
         Command::Build(build) => build.run(common),
         Command::Add(add) => add.run(common),

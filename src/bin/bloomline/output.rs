@@ -1,36 +1,35 @@
 //! Records on stdout.
 
-use std::io::{ErrorKind, Write, stdout};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bloomline::ingest::CsvHeader;
+use same_file::Handle;
 
 use crate::failure::{Failure, Outcome, refuse};
+use crate::termination::may_block;
 
-static PRINTING: AtomicBool = AtomicBool::new(false);
-
-/// Whether a write to stdout is under way.
-#[cfg(unix)]
-pub fn is_printing() -> bool {
-    PRINTING.load(Relaxed)
-}
-
-/// Writes and flushes, so that nothing waits in a buffer while the input is quiet.
+/// Writes at once, so that nothing waits in a buffer while the input is quiet. It goes round
+/// `std::io::stdout`, which reports a write to a bad descriptor as a success.
 pub fn print(bytes: &[u8]) -> Outcome<()> {
-    let mut stdout = stdout().lock();
-    PRINTING.store(true, Relaxed);
-    let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
-    PRINTING.store(false, Relaxed);
+    let written = may_block(|| Handle::stdout()?.as_file().write_all(bytes));
     written.map_err(|error| match error.kind() {
         ErrorKind::BrokenPipe => Failure::ReaderGone,
         _ => Failure::io("stdout")(error),
     })
 }
 
+/// The last byte of an output that is being appended to, if it is a regular file that can be read.
+pub fn last_byte(path: &Path) -> Option<u8> {
+    let mut file = path.is_file().then(|| File::open(path).ok())??;
+    let mut last = [0];
+    file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).ok().map(|()| last[0])
+}
+
 pub fn check_stdout_is_not_read(files: &[PathBuf]) -> Outcome<()> {
-    if crate::input::is_among_inputs(same_file::Handle::stdout(), files) {
+    if crate::input::is_among_inputs(Handle::stdout(), files) {
         return refuse("stdout is also an input; write to another file");
     }
     Ok(())

@@ -53,6 +53,10 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn reads_files(&self) -> bool {
+        self.given.is_empty()
+    }
+
     pub fn run(self, common: &Common) -> Outcome {
         let started = Instant::now();
         let filter = self.open()?;
@@ -114,17 +118,17 @@ impl Query {
 
     /// A copy on huge pages answers faster, but a few keys do not repay making it.
     fn open(&self) -> bloomline::Result<BloomFilter> {
-        match self.given.is_empty().then(|| BloomFilter::load(&self.filter)) {
+        match self.reads_files().then(|| BloomFilter::load(&self.filter)) {
             None | Some(Err(Error::OutOfMemory { .. })) => BloomFilter::open_mapped(&self.filter),
             Some(loaded) => loaded,
         }
     }
 
     fn input(&self, rule: Rule, common: &Common) -> Outcome<Input> {
-        if self.given.is_empty() {
+        if self.reads_files() {
             return Input::files(&self.files, rule, common);
         }
-        let terminator = [if rule.nul_terminated { 0 } else { b'\n' }];
+        let terminator = [rule.terminator()];
         let records: Vec<u8> = self
             .given
             .iter()

@@ -8,6 +8,16 @@ use std::time::{Duration, Instant};
 
 use crate::failure::Outcome;
 
+static BLOCKING: AtomicBool = AtomicBool::new(false);
+
+/// Runs a call that waits for another program. SIGTERM ends the process in it, after a while.
+pub fn may_block<T>(call: impl FnOnce() -> T) -> T {
+    BLOCKING.store(true, Relaxed);
+    let result = call();
+    BLOCKING.store(false, Relaxed);
+    result
+}
+
 pub struct Termination {
     requested: Arc<AtomicBool>,
     noticed_at: OnceCell<Instant>,
@@ -29,7 +39,7 @@ impl Termination {
                 requested.store(true, Relaxed);
                 loop {
                     std::thread::sleep(FORCE_AFTER);
-                    if crate::output::is_printing() {
+                    if BLOCKING.load(Relaxed) {
                         Self::die();
                     }
                 }

@@ -180,6 +180,27 @@ impl Search {
                 Some(likeliest) => Self::Failed(missing_column(likeliest, wanted)),
             };
         };
+        // A value that happens to spell the name must not turn the rows above it into a title.
+        let above = rows().filter(|row| {
+            row.dialect.delimiter == header.dialect.delimiter && row.start <= header.start
+        });
+        let mut below = header;
+        for row in above.rev().skip(1) {
+            if row.end < below.start {
+                break;
+            }
+            if row.filled() >= header.filled().max(2) {
+                let likeliest = rows()
+                    .rev()
+                    .filter(|row| !complete(row))
+                    .max_by_key(|row| (row.filled(), usize::MAX - row.start));
+                return Self::Failed(
+                    missing_column(likeliest.unwrap_or(row), wanted)
+                        + "; if that is a title, put an empty row under it",
+                );
+            }
+            below = row;
+        }
         // One name alone may be a title, such as "Email" above "id,email".
         if header.filled() == 1 {
             let Some(next) = rows()

@@ -9,6 +9,9 @@ use crate::ingest::marks::for_each_mark;
 
 const QUOTE: u8 = b'"';
 
+/// The rest of a wider row is one cell, so that a line of delimiters cannot take 16 times its size.
+const MAX_CELLS: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::ingest) struct Dialect {
     /// A file of one column has none, and uses LF here.
@@ -123,9 +126,14 @@ impl Dialect {
             #[inline(always)]
             |at| match bytes[at] {
                 QUOTE => quoting.quote_at(bytes, at, self),
-                mark if quoting.open => inner_lines += u64::from(mark == b'\n'),
+                mark if quoting.open => {
+                    inner_lines += u64::from(
+                        mark == b'\n' || (mark == b'\r' && bytes.get(at + 1) != Some(&b'\n')),
+                    );
+                }
                 // The LF of a CRLF.
                 _ if at < cell_start => {}
+                mark if cells.len() == MAX_CELLS && mark != b'\n' && mark != b'\r' => {}
                 mark => {
                     cells.push(cell_start..at);
                     cell_start = at + 1;

@@ -44,14 +44,9 @@ impl<'a> Finder<'a> {
         if let Some(values) = self.shapes.find(chunk, record.clone()) {
             return to_fields(chunk, values, fields, seen, unescaped);
         }
-        self.found.fill(None);
-        self.open.clear();
-        self.open.extend((0..self.paths.len()).map(|path| (path, 0)));
-        let mut jiter = parser(&chunk[record.clone()]);
-        jiter
-            .peek()
-            .and_then(|peek| self.walk(&mut jiter, peek, 0, 0))
-            .and_then(|()| jiter.finish())
+        let text = &chunk[record.clone()];
+        self.parse(text)
+            .or_else(|error| self.parse(&without_surrogates(text).ok_or(error)?))
             .map_err(describe)?;
         let in_chunk = |(value, _): &(Range<usize>, usize)| {
             record.start + value.start..record.start + value.end
@@ -59,6 +54,16 @@ impl<'a> Finder<'a> {
         let values = self.found.iter().map(|found| found.as_ref().map(in_chunk));
         self.shapes.learn(chunk, record.clone(), values.clone());
         to_fields(chunk, values, fields, seen, unescaped)
+    }
+
+    fn parse(&mut self, record: &[u8]) -> Result<(), JiterError> {
+        self.found.fill(None);
+        self.open.clear();
+        self.open.extend((0..self.paths.len()).map(|path| (path, 0)));
+        let mut jiter = parser(record);
+        let peek = jiter.peek()?;
+        self.walk(&mut jiter, peek, 0, 0)?;
+        jiter.finish()
     }
 
     /// Consumes a value, looking inside it for the paths in the stack from `frame` up.
@@ -134,6 +139,19 @@ impl<'a> Finder<'a> {
         }
         Ok(())
     }
+}
+
+/// JavaScript writes half of a surrogate pair when it cuts a string inside an emoji, and the parser
+/// refuses that even in a field that it skips. This copy has other escapes in the same places.
+#[cold]
+fn without_surrogates(record: &[u8]) -> Option<Vec<u8>> {
+    let mut copy = None;
+    for at in memchr::memmem::find_iter(record, br"\u") {
+        if let Some(b'd' | b'D') = record.get(at + 2) {
+            copy.get_or_insert_with(|| record.to_vec())[at + 2] = b'0';
+        }
+    }
+    copy
 }
 
 #[cold]

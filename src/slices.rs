@@ -6,18 +6,15 @@
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{BloomFilter, Builder};
-use crate::block::{BLOCK_BYTES, SPARE_PATTERN_BITS};
+use crate::block::{BLOCK_BYTES, OFFSET_MASK, SPARE_PATTERN_BITS};
 use crate::error::{Error, Result};
+use crate::filter::{BloomFilter, Builder};
 use crate::format::{HashingFields, Stored};
 use crate::hash::KeyHasher;
 use crate::key::{Keys, Kinds};
 use crate::memory::Blocks;
 use crate::probe::Prober;
 use crate::spec::Header;
-
-/// An entry's offset in its range takes the pattern's spare bits.
-const OFFSET_MASK: u64 = (1 << SPARE_PATTERN_BITS) - 1;
 
 /// With this many ranges in a slice, rounding to whole ranges leaves slices nearly even.
 const RANGES_PER_SLICE: u64 = 8;
