@@ -356,14 +356,19 @@ impl<T: Table, E, F: Fn(&E) -> (u64, u64)> Kernel for SetEntries<'_, T, E, F> {
     fn run(self, lanes: impl Lanes) {
         let Self { mut table, items, unpack } = self;
         let mut pipeline = Pipeline::for_piece(table.lines());
-        for items in items.chunks(WORDS) {
-            let (mut entries, occupied) = (Entries::default(), Occupied::first(items.len()));
-            occupied.for_each(
-                #[inline(always)]
-                |lane| (entries.blocks[lane], entries.patterns[lane]) = unpack(&items[lane]),
-            );
+        let (groups, rest) = items.as_chunks::<WORDS>();
+        for group in groups {
+            // With no branch on a lane, so that this stays in registers: a vector load of scalar
+            // stores would wait for every earlier store to the table.
+            let mut entries = Entries::default();
+            for (lane, item) in group.iter().enumerate() {
+                (entries.blocks[lane], entries.patterns[lane]) = unpack(item);
+            }
             set_due(lanes, &mut table, &mut pipeline, false);
-            pipeline.push(Slot { entries, occupied, note: 0 });
+            pipeline.push(Slot { entries, occupied: Occupied::ALL, note: 0 });
+        }
+        for (block, pattern) in rest.iter().map(unpack) {
+            table.line(block as usize).set(lanes, pattern);
         }
         while set_due(lanes, &mut table, &mut pipeline, true) {}
     }
