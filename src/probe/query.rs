@@ -133,10 +133,7 @@ fn answer<L: Line>(
     let answers = &ANSWERS[usize::from(passed)];
     match found[origin.start..].first_chunk_mut() {
         Some(found) => *found = *answers,
-        None => found[origin.start..]
-            .iter_mut()
-            .zip(answers)
-            .for_each(|(found, answer)| *found = *answer),
+        None => answer_last(&mut found[origin.start..], answers),
     }
     if survivors.blocks_per_key > 1 && passed != 0 {
         let positions =
@@ -145,6 +142,13 @@ fn answer<L: Line>(
         survivors.gathered.get_or_insert_with(Gather::new).add(lanes, values, passed);
         survivors.send(lanes, lines, false, found);
     }
+}
+
+/// Out of line, or the compiler merges it with the usual case into a call of `memcpy`.
+#[cold]
+#[inline(never)]
+fn answer_last(found: &mut [bool], answers: &[bool; WORDS]) {
+    found.copy_from_slice(&answers[..found.len()]);
 }
 
 /// The keys whose first block passed, on their way to their further blocks.

@@ -69,7 +69,13 @@ impl<L: Lanes> Arithmetic for L {
 
     #[inline(always)]
     fn scale(self, fraction: L::Vector, range: u64) -> L::Vector {
-        self.mul_wide(fraction, self.splat(range)).1
+        if range > u32::MAX.into() {
+            return self.mul_wide(fraction, self.splat(range)).1;
+        }
+        // Up to 256 GiB of blocks, the range is one digit and half of the products are zero.
+        let range = self.splat(range);
+        let carry = self.opaque(self.shr(self.mul_halves(fraction, range), 32));
+        self.shr(self.add(self.mul_halves(self.shr(fraction, 32), range), carry), 32)
     }
 }
 

@@ -90,6 +90,18 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
+    fn below(self, a: Pair, limit: u64) -> u8 {
+        // The comparison is signed, so both sides move down by half of the range.
+        let (a, limit) = (self.xor(a, self.splat(1 << 63)), self.splat(limit ^ 1 << 63));
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let low = _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(limit[0], a[0])));
+            let high = _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(limit[1], a[1])));
+            (low | high << 4) as u8
+        }
+    }
+
+    #[inline(always)]
     fn mask(self, pattern: u64) -> Pair {
         let shifts = self.load(SLICE_SHIFTS);
         // SAFETY: `self` proves AVX2.

@@ -41,19 +41,17 @@ pub(crate) fn xxh3_128_of_medium<L: Lanes>(
     secret: &[u8; 192],
 ) -> (L::Vector, L::Vector) {
     let mut lengths = [0; WORDS];
-    // Bits 5 and 6 of a length less one are the index of its first round.
-    let (mut any, mut all) = (0, usize::MAX);
     for (length, text) in lengths.iter_mut().zip(texts) {
         *length = text.len() as u64;
-        (any, all) = (any | (text.len() - 1), all & (text.len() - 1));
     }
     let lengths = lanes.load(lengths);
     let mut state = (lanes.mul_low(lengths, lanes.splat(PRIME_1)), lanes.splat(0));
     macro_rules! rounds {
         ($($index:literal)+) => {$(
-            if any >= 32 * $index {
+            let too_short = lanes.below(lengths, 32 * $index + 1);
+            if too_short != u8::MAX {
                 let next = round::<L, $index>(lanes, state, texts, secret);
-                state = if all >= 32 * $index { next } else { where_longer(lanes, lengths, 32 * $index, next, state) };
+                state = if too_short == 0 { next } else { where_longer(lanes, lengths, 32 * $index, next, state) };
             }
         )+};
     }
