@@ -1,17 +1,18 @@
 //! Splitting work over the caller's rayon pool, and knowing when not to.
 
 use std::ops::{BitOr, Range};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rayon::prelude::*;
 
 use super::exclusive::ITERATOR_BATCH;
 use super::{BloomFilter, Loader};
-use crate::block::{BLOCK_BYTES, Block};
+use crate::block::BLOCK_BYTES;
 use crate::key::{Canonical, Digests, Key, Keys, Kinds, window};
 use crate::memory::Blocks;
 use crate::probe::{Line, Prober, check_one_answer_per_key};
+use crate::simd::MEDIUM_BYTES;
 
 /// Keys per task: long enough to hide the pipeline's start and end, short enough to balance.
 const TASK_KEYS: usize = 16 << 10;
@@ -28,6 +29,9 @@ const MAX_PARTS: usize = 4;
 /// A smaller table is in the cache, where one thread sets bits as fast as several could agree on
 /// who does.
 const PARTS_FROM_BYTES: u64 = 4 << 20;
+
+/// Each worker must finish its own part, so with fewer entries the last to wake sets the pace.
+const PARTS_FROM_ENTRIES: usize = 400_000;
 
 /// With fewer keys for each worker, setting up a [`Loader`] costs more than it saves.
 const LOADER_FROM_KEYS: usize = 256 << 10;
@@ -61,6 +65,16 @@ pub(crate) fn map_pieces<P: Send, T: Send>(
     }
 }
 
+/// Runs `work` on each state at once. The calling thread takes the first, so the work starts
+/// while the pool is still waking.
+fn on_workers<S: Send>(mut states: impl Iterator<Item = S>, work: impl Fn(S) + Sync) {
+    rayon::in_place_scope(|scope| {
+        let own = states.next();
+        states.for_each(|state| scope.spawn(|_| work(state)));
+        own.map(&work);
+    });
+}
+
 /// Hands out the positions of a batch, one task at a time, to whichever thread asks.
 pub(super) struct Tasks {
     keys: usize,
@@ -77,23 +91,16 @@ impl Tasks {
         (start < self.keys).then(|| start..self.keys.min(start + TASK_KEYS))
     }
 
-    /// Runs every task, on one worker for each state. The calling thread is the first worker,
-    /// so the work never waits for a sleeping thread.
+    /// Runs every task, on one worker for each state.
     pub(super) fn run<S: Send>(
         &self,
         states: impl IntoIterator<Item = S>,
         work: impl Fn(&mut S, Range<usize>) + Sync,
     ) {
-        let worker = |mut state: S| {
+        on_workers(states.into_iter().take(self.keys.div_ceil(TASK_KEYS)), |mut state| {
             while let Some(positions) = self.take() {
                 work(&mut state, positions);
             }
-        };
-        let mut states = states.into_iter().take(self.keys.div_ceil(TASK_KEYS));
-        rayon::in_place_scope(|scope| {
-            let own = states.next();
-            states.for_each(|state| scope.spawn(|_| worker(state)));
-            own.map(worker);
         });
     }
 
@@ -113,9 +120,12 @@ pub(super) fn par_contains(
         return prober.contains(lines, keys, found);
     }
     check_one_answer_per_key(&keys, found);
-    found.par_chunks_mut(TASK_KEYS).enumerate().for_each(|(task, found)| {
-        let start = task * TASK_KEYS;
-        prober.contains(lines, window(&keys, start..start + found.len()), found);
+    let tasks = Mutex::new((0..).step_by(TASK_KEYS).zip(found.chunks_mut(TASK_KEYS)));
+    let take = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    on_workers(0..workers().min(keys.size().div_ceil(TASK_KEYS)), |_| {
+        while let Some((start, found)) = take() {
+            prober.contains(lines, window(&keys, start..start + found.len()), found);
+        }
     });
 }
 
@@ -147,9 +157,16 @@ impl BloomFilter {
             Canonical::Unsigned(_) | Canonical::Signed(_) => {
                 self.prober.hasher.integer_xxh3_seed().is_some()
             }
+            // Cheaper than passing digests between cores that share no cache.
+            Canonical::Bytes(text) => {
+                MEDIUM_BYTES.contains(&text.len())
+                    && self.prober.hasher.text_xxh3_secret().is_some()
+            }
             canonical => matches!(canonical, Canonical::Hashed(_)),
         });
-        let is_large = self.header.spec.bytes() >= PARTS_FROM_BYTES;
+        let spec = self.header.spec;
+        let is_large = spec.bytes() >= PARTS_FROM_BYTES
+            && keys.size() >= PARTS_FROM_ENTRIES / spec.blocks_per_key as usize;
         let parts = if is_large { workers().min(MAX_PARTS) } else { 1 };
         if let Some(mut tables) = self.private_tables(keys.size()) {
             let workers = std::iter::once(&mut *self).chain(&mut tables);
@@ -194,17 +211,16 @@ impl BloomFilter {
     /// Each worker owns one part of the table, and picks its own entries out of all the keys.
     fn insert_by_parts(&mut self, parts: usize, batches: &[impl Keys + Sync]) -> Kinds {
         let (prober, part_blocks) = (&self.prober, self.blocks.len().div_ceil(parts));
-        let insert = |(index, part): (usize, &mut [Block])| {
-            let first = (index * part_blocks) as u64;
-            batches
-                .iter()
-                .fold(Kinds::default(), |kinds, keys| kinds | prober.insert_part(part, first, keys))
-        };
-        self.blocks
-            .par_chunks_mut(part_blocks)
-            .enumerate()
-            .map(insert)
-            .reduce(Kinds::default, BitOr::bitor)
+        let kinds = AtomicU8::new(0);
+        on_workers(self.blocks.chunks_mut(part_blocks).enumerate(), |(index, part)| {
+            for keys in batches {
+                kinds.fetch_or(
+                    prober.insert_part(part, (index * part_blocks) as u64, keys).0,
+                    Relaxed,
+                );
+            }
+        });
+        Kinds(kinds.into_inner())
     }
 
     /// For keys that are too costly to hash in every worker: hash some in parallel, then insert.

@@ -13,7 +13,7 @@ use super::source::Stream;
 const MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// The most that one read asks for. A chunk and its keys then stay in a core's L2.
-pub(super) const READ_BYTES: usize = 256 << 10;
+pub(super) const READ_BYTES: usize = 192 << 10;
 
 /// The search for a CSV header starts over with each line, and gives up after this many bytes in all.
 const HEADER_SEARCH_BYTES: usize = 16 << 20;

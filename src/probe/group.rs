@@ -4,8 +4,10 @@ use super::Prober;
 use super::walk::Walk;
 use crate::block::WORDS;
 use crate::hash::KeyHasher;
-use crate::key::{Canonical, Key, Keys, Kind, Kinds};
-use crate::simd::{Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words};
+use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds};
+use crate::simd::{
+    Backend, Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words,
+};
 
 /// The lanes of a group that hold a key, one bit each.
 #[derive(Clone, Copy)]
@@ -51,12 +53,19 @@ impl<'a> GroupHasher<'a> {
     pub(super) fn new(prober: &'a Prober) -> Self {
         /// With a smaller table, the hardware keeps up with the keys by itself.
         const LOOK_AHEAD_FROM_BLOCKS: u64 = 1 << 16;
-        let hasher = &prober.hasher;
+        Self {
+            looks_ahead: prober.blocks >= LOOK_AHEAD_FROM_BLOCKS,
+            ..Self::with_no_table(&prober.hasher)
+        }
+    }
+
+    #[inline(always)]
+    fn with_no_table(hasher: &'a KeyHasher) -> Self {
         Self {
             one_by_one: hasher,
             integer_seed: hasher.integer_xxh3_seed(),
             text_secret: hasher.text_xxh3_secret(),
-            looks_ahead: prober.blocks >= LOOK_AHEAD_FROM_BLOCKS,
+            looks_ahead: false,
         }
     }
 }
@@ -195,6 +204,21 @@ impl Prober {
     #[inline(always)]
     pub(crate) fn for_each_digest(&self, keys: impl Keys, visit: impl FnMut(usize, u128)) -> Kinds {
         self.backend.run(ForEachDigest { hasher: GroupHasher::new(self), keys, visit })
+    }
+}
+
+impl KeyHasher {
+    /// The [`digest`](Self::digest) at each position of a batch, several times faster than one by one.
+    pub fn digest_batch(&self, keys: impl Keys) -> Vec<Option<Digest>> {
+        let mut digests = vec![None; keys.size()];
+        let visit = |position: usize, bits| {
+            digests[position] =
+                keys.key(position).map(|key| Digest::new(key.canonical().kind(), bits));
+        };
+        // A hasher comes from a filter, which could not have been made if this failed.
+        let backend = Backend::preferred().unwrap_or(Backend::Portable);
+        backend.run(ForEachDigest { hasher: GroupHasher::with_no_table(self), keys: &keys, visit });
+        digests
     }
 }
 

@@ -18,19 +18,26 @@ impl Prober {
         table: &mut impl Table,
         digest: Digest,
     ) -> bool {
-        let blocks = table.lines().len() as u64;
-        let (mut walk, mut left, mut changed) =
-            (Walk::new(Scalar, digest.low, digest.high), self.blocks_per_key, false);
-        loop {
-            changed |= self
-                .backend
-                .run(SetOne::<_, REPORT>(table.line(walk.block(blocks) as usize), walk.pattern));
-            left -= 1;
-            if left == 0 {
-                return changed;
-            }
-            walk.advance();
+        if self.blocks_per_key == 1 {
+            return self.set::<REPORT>(table, &Walk::new(Scalar, digest.low, digest.high));
         }
+        self.set_all::<REPORT>(table, digest.low, digest.high)
+    }
+
+    #[inline(always)]
+    fn set<const REPORT: bool>(&self, table: &mut impl Table, walk: &Walk<Scalar>) -> bool {
+        let block = walk.block(table.lines().len() as u64);
+        self.backend.run(SetOne::<_, REPORT>(table.line(block as usize), walk.pattern))
+    }
+
+    /// Out of line, so that a caller's loop keeps its registers.
+    #[inline(never)]
+    fn set_all<const REPORT: bool>(&self, table: &mut impl Table, low: u64, high: u64) -> bool {
+        let mut walk = Walk::new(Scalar, low, high);
+        (1..self.blocks_per_key).fold(self.set::<REPORT>(table, &walk), |changed, _| {
+            walk.advance();
+            changed | self.set::<REPORT>(table, &walk)
+        })
     }
 
     /// Inserts `keys`, and returns the kinds that it met.

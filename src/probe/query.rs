@@ -13,19 +13,26 @@ use crate::simd::{Kernel, Lanes};
 impl Prober {
     #[inline(always)]
     pub(crate) fn contains_one(&self, lines: &[impl Line], digest: Digest) -> bool {
-        let mut walk = Walk::new(Scalar, digest.low, digest.high);
-        let holds = |walk: &Walk<Scalar>| {
-            self.backend
-                .run(HoldsOne(&lines[walk.block(lines.len() as u64) as usize], walk.pattern))
-        };
         // With one block per key nothing branches on the answer, so a caller's misses overlap.
         if self.blocks_per_key == 1 {
-            return holds(&walk);
+            return self.holds(lines, &Walk::new(Scalar, digest.low, digest.high));
         }
-        holds(&walk)
+        self.holds_all(lines, digest.low, digest.high)
+    }
+
+    #[inline(always)]
+    fn holds(&self, lines: &[impl Line], walk: &Walk<Scalar>) -> bool {
+        self.backend.run(HoldsOne(&lines[walk.block(lines.len() as u64) as usize], walk.pattern))
+    }
+
+    /// Out of line, so that a caller's loop keeps its registers.
+    #[inline(never)]
+    fn holds_all(&self, lines: &[impl Line], low: u64, high: u64) -> bool {
+        let mut walk = Walk::new(Scalar, low, high);
+        self.holds(lines, &walk)
             && (1..self.blocks_per_key).fold(true, |found, _| {
                 walk.advance();
-                found & holds(&walk)
+                found & self.holds(lines, &walk)
             })
     }
 

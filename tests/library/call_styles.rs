@@ -129,6 +129,8 @@ proptest! {
         let mut reference = Reference::new(empty.header());
         let new = each(&batch, |key| reference.insert(key));
         let file = reference.file();
+        let digests: Vec<_> = batch.iter().map(|key| key.as_ref().map(|key| empty.hasher().digest(key))).collect();
+        prop_assert_eq!(empty.hasher().digest_batch(keys(&batch)), digests);
         for level in SimdLevel::supported() {
             let fresh = || at_level(&empty, level);
             for (style, insert) in SERIAL_INSERTS.iter().chain(PARALLEL_INSERTS) {

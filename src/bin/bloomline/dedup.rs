@@ -8,9 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use bloomline::ingest::{Batch, Event, Rule};
-use bloomline::{
-    DedupStats, Deduper, Digest, FileType, HashAlgorithm, Keys, keys_from_fn, parse_count,
-};
+use bloomline::{DedupStats, Deduper, Digest, FileType, HashAlgorithm, keys_from_fn, parse_count};
 use clap::Args;
 use same_file::Handle;
 
@@ -103,13 +101,8 @@ impl Dedup {
             cut_short: false,
         };
 
-        let hash = |batch: &mut Batch| {
-            let keys = batch.keys();
-            (0..keys.size())
-                .map(|index| keys.key(index).map(|key| hasher.digest(key)))
-                .collect::<Vec<_>>()
-        };
-        let summary = input.run(hash, |event| run.take(event))?;
+        let summary =
+            input.run(|batch| hasher.digest_batch(batch.keys()), |event| run.take(event))?;
         run.commit()?;
 
         let stats = run.deduper.stats();
