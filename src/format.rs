@@ -2,6 +2,7 @@
 //! `docs/format.md` is the specification.
 
 use std::io::{self, Write};
+use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
 use positioned_io::ReadAt;
@@ -45,6 +46,12 @@ impl FileType {
         let code = u16::from_le_bytes(*start.strip_prefix(&MAGIC)?.first_chunk()?);
         [Self::Filter, Self::DedupState].into_iter().find(|&known| known as u16 == code)
     }
+}
+
+/// Whether a file's first bytes claim a hash whose seed is a secret.
+pub(crate) fn claims_secret_seed(start: &[u8]) -> bool {
+    let hash = offset_of!(Envelope, fields) + offset_of!(HashingFields, hash);
+    start.get(hash) == Some(&(HashAlgorithm::SipHash as u8))
 }
 
 /// The 128 bytes that every file starts with. `fields` belongs to the file's type.

@@ -8,7 +8,7 @@ use xxhash_rust::const_xxh3::const_custom_default_secret;
 use xxhash_rust::xxh3::{xxh3_128_with_secret, xxh3_128_with_seed};
 
 use crate::error::{Error, Result};
-use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Normalization, Value};
+use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Normalization, Spelling, Value};
 
 /// A hash that a filter can be stored with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -105,10 +105,25 @@ impl KeyHasher {
             Canonical::Signed(value) => signed(self.word(value as u64), value < 0),
             Canonical::Wide { negative, magnitude } => self.wide(negative, magnitude),
             Canonical::Decimal(decimal) => self.decimal(decimal),
-            Canonical::Structured(value) => self.structured(value),
-            Canonical::Hashed(digest) => digest.bits(),
+            Canonical::Structured(value) => return self.structured(value, Spelling::ByType),
+            Canonical::Hashed(digest) => return digest,
         };
         Digest::new(canonical.kind(), bits)
+    }
+
+    /// The further digests under which a filter may hold `key`. Only a tuple with a string that
+    /// is not in NFC has any, since text is stored composed and the fields of a file as they are.
+    ///
+    /// Queries try these by themselves, except for a key that they get as a [`Digest`].
+    pub fn other_spellings(&self, key: impl Key) -> Vec<Digest> {
+        let Canonical::Structured(value) = key.canonical() else { return Vec::new() };
+        let own = self.structured(value, Spelling::ByType);
+        [Spelling::AllBytes, Spelling::AllText]
+            .into_iter()
+            .filter(|_| own.has_other_spellings())
+            .map(|spelling| self.structured(value, spelling))
+            .filter(|&other| other != own)
+            .collect()
     }
 
     /// The xxh3 seed of integers, if they are hashed with xxh3 and so can be hashed across lanes.
@@ -183,19 +198,18 @@ impl KeyHasher {
         if self.normalization.only_trims(text) {
             return self.hash(Kind::Text, self.normalization.trimmed(text));
         }
-        Encoder::scoped(
-            self.normalization,
-            |encoder| encoder.untagged(text),
-            |bytes| self.hash(Kind::Text, bytes),
-        )
+        Encoder::scoped(self.normalization, Spelling::ByType, |encoder| {
+            encoder.untagged(text);
+            self.hash(Kind::Text, encoder.written())
+        })
     }
 
-    fn structured(&self, value: &dyn Value) -> u128 {
-        Encoder::scoped(
-            self.normalization,
-            |encoder| value.encode(encoder),
-            |bytes| self.hash(Kind::Structured, bytes),
-        )
+    fn structured(&self, value: &dyn Value, spelling: Spelling) -> Digest {
+        Encoder::scoped(self.normalization, spelling, |encoder| {
+            value.encode(encoder);
+            let bits = self.hash(Kind::Structured, encoder.written());
+            Digest::with_parts(Kind::Structured, bits, encoder.parts())
+        })
     }
 }
 

@@ -39,8 +39,10 @@ pub mod ingest;
 mod key;
 #[cfg(feature = "lab")]
 pub mod lab;
+mod machine;
 mod memory;
 mod probe;
+mod provenance;
 mod simd;
 mod sizing;
 mod slices;

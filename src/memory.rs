@@ -10,14 +10,12 @@ use memmap2::{MmapMut, MmapOptions};
 
 use crate::block::{AtomicBlock, BLOCK_BYTES, Block};
 use crate::error::{Error, Result};
+use crate::machine::check_available;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// From here up, clearing one huge page costs less than faulting in small ones.
 const MAP_FROM_BYTES: usize = HUGE_PAGE_BYTES / 2;
-
-/// Smaller tables are not worth asking the system how much memory is free.
-const CHECK_FROM_BYTES: u64 = 64 << 20;
 
 /// Blocks that one owner may write.
 pub(crate) struct Blocks {
@@ -67,9 +65,12 @@ impl Blocks {
     }
 
     /// Maps `bytes` of `file` from `start`. Writes go to private pages and never reach the file.
-    pub(crate) fn mapped(file: &File, start: usize, bytes: usize) -> io::Result<Self> {
-        // SAFETY: we only ever replace filter files by rename, which leaves a mapped inode as it
-        // is. That no other program changes it in place is a documented condition of mapping.
+    ///
+    /// # Safety
+    ///
+    /// The file must not change in place while the blocks are read.
+    pub(crate) unsafe fn mapped(file: &File, start: usize, bytes: usize) -> io::Result<Self> {
+        // SAFETY: the caller's promise is the one that a map needs.
         let map =
             unsafe { MmapOptions::new().len(start + bytes).no_reserve_swap().map_copy(file)? };
         Ok(Self::in_map(map, start, bytes))
@@ -120,61 +121,5 @@ impl Deref for SharedBlocks {
         // SAFETY: both block types have one size and alignment, the pointer allows writes, and
         // no plain reference to the blocks can exist while this wrapper holds them.
         unsafe { &*(self.0.blocks.as_ptr() as *const [AtomicBlock]) }
-    }
-}
-
-/// The memory of the container, or of the machine if there is none, in bytes.
-pub(crate) struct SystemMemory {
-    pub(crate) total: u64,
-    pub(crate) available: u64,
-}
-
-impl SystemMemory {
-    /// `None` where the system does not tell.
-    pub(crate) fn read() -> Option<Self> {
-        let mut system = sysinfo::System::new();
-        system.refresh_memory();
-        let mut memory =
-            Self { total: system.total_memory(), available: system.available_memory() };
-        if memory.total == 0 {
-            return None;
-        }
-        if let Some(container) = system.cgroup_limits() {
-            memory.total = memory.total.min(container.total_memory);
-            // Its own `free_memory` counts the page cache as used.
-            memory.available =
-                memory.available.min(container.total_memory.saturating_sub(container.rss));
-        }
-        if let Some(limit) = own_group_limit() {
-            memory =
-                Self { total: memory.total.min(limit), available: memory.available.min(limit) };
-        }
-        Some(memory)
-    }
-}
-
-/// The least limit on this process's control group and those above it, as systemd's `MemoryMax=`
-/// sets. `sysinfo` reads only the root group, which is the right one only in a container.
-fn own_group_limit() -> Option<u64> {
-    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = std::path::Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
-    let limit = |group| {
-        std::fs::read_to_string(
-            std::path::Path::new("/sys/fs/cgroup").join(group).join("memory.max"),
-        )
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
-    };
-    own.ancestors().filter_map(limit).min()
-}
-
-pub(crate) fn check_available(needed: u64) -> Result<()> {
-    match (needed >= CHECK_FROM_BYTES).then(SystemMemory::read).flatten() {
-        Some(memory) if needed > memory.available => {
-            Err(Error::OutOfMemory { needed, available: Some(memory.available) })
-        }
-        _ => Ok(()),
     }
 }

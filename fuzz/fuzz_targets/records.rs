@@ -1,14 +1,15 @@
-//! Decoding, record splitting and field extraction. The first byte picks the rule and the second
-//! the size of the reads, which must not change the result.
+//! Decoding, record splitting and field extraction. The first two bytes pick the rule and the
+//! third the size of the reads, which must not change the result.
+//!
+//! It runs on one thread: under a sanitizer, starting threads takes far longer than reading does.
 #![no_main]
 
 use std::io::{Cursor, Read};
-use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
-use bloomline::ingest::{Event, Fields, Ingest, Rule, Source};
-use bloomline::{BloomFilter, Digest, Error, Keys, Normalization};
+use bloomline::ingest::{Event, Fields, Ingest, KindRule, Quotes, Rule, Source};
+use bloomline::{BloomFilter, Digest, Error, Kind, Normalization};
 
 /// Enough to cross a chunk; an archive could expand to far more.
 const MAX_RECORDS: usize = 100_000;
@@ -27,7 +28,7 @@ impl Read for ShortReads {
     }
 }
 
-fn rule(choice: u8) -> Rule {
+fn rule(choice: u8, options: u8) -> Rule {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
     let mut rule = Rule::new(match choice % 8 {
         0 => Fields::Line,
@@ -40,35 +41,72 @@ fn rule(choice: u8) -> Rule {
     rule.integers = choice & 0x18 == 0x18;
     rule.nul_terminated = choice & 0x60 == 0x60;
     rule.time_field = (choice & 0x80 != 0).then(|| "1".into());
+    rule.quotes = match options % 4 {
+        0 => Quotes::Always,
+        1 => Quotes::Never,
+        _ => Quotes::UnlessAmbiguous,
+    };
+    rule.kind = match options >> 2 & 3 {
+        0 => KindRule::AsFirst,
+        1 => KindRule::OrArrayOf(Kind::Text),
+        2 => KindRule::Only(Kind::Structured),
+        _ => KindRule::Any,
+    };
+    rule.csv_delimiter = (options & 0x30 == 0x30).then_some(b' ');
     rule
 }
 
-/// The records and their keys, or `None` if the input is refused.
-fn read(rule: Rule, input: &[u8], read_size: usize) -> Option<Vec<(Vec<u8>, Option<Digest>)>> {
+#[derive(Debug, Default, PartialEq)]
+struct Seen {
+    records: Vec<Vec<u8>>,
+    keys: Vec<Option<Digest>>,
+    elements: Vec<Option<Digest>>,
+    /// For each record, whether it is malformed, doubtful and cut.
+    marks: Vec<[bool; 3]>,
+}
+
+/// `None` if the input is refused.
+fn read(rule: Rule, input: &[u8], read_size: usize) -> Option<Seen> {
     let source = Source::reader("input", ShortReads(Cursor::new(input.to_vec()), read_size));
-    let mut records = Vec::new();
+    let mut seen = Seen::default();
     let sink = |event: Event<'_, ()>| {
         if let Event::Batch(batch, ()) = event {
-            let keys = batch.keys();
-            let digests = (0..keys.size())
-                .map(|index| keys.key(index).map(|key| FILTER.hasher().digest(key)));
-            records.extend(batch.records().map(<[u8]>::to_vec).zip(digests));
+            seen.records.extend(batch.records().map(<[u8]>::to_vec));
+            seen.keys.extend(FILTER.hasher().digest_batch(batch.keys()));
+            seen.elements.extend(FILTER.hasher().digest_batch(batch.elements().0));
+            seen.marks.extend((0..batch.len() as u32).map(|at| {
+                let is_among = |records: &[u32]| records.binary_search(&at).is_ok();
+                [is_among(batch.malformed()), is_among(batch.doubtful()), batch.is_cut()]
+            }));
         }
-        Ok::<_, Error>(if records.len() > MAX_RECORDS {
+        Ok::<_, Error>(if seen.records.len() > MAX_RECORDS {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
         })
     };
-    Ingest::new(vec![source], rule).ok()?.threads(NonZeroUsize::MIN).run(|_| (), sink).ok()?;
-    (records.len() <= MAX_RECORDS).then_some(records)
+    Ingest::new(vec![source], rule).ok()?.run_on_this_thread(|_| (), sink).ok()?;
+    (seen.records.len() <= MAX_RECORDS).then_some(seen)
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let [choice, read_size, input @ ..] = input {
-        assert_eq!(
-            read(rule(*choice), input, usize::MAX),
-            read(rule(*choice), input, usize::from(*read_size) + 1)
+    let [choice, options, read_size, input @ ..] = input else { return };
+    let rule = rule(*choice, *options);
+    let in_pieces = read(rule.clone(), input, usize::from(*read_size) + 1);
+    let Some(at_once) = read(rule.clone(), input, usize::MAX) else {
+        // A live stream of NUL-terminated records cannot wait to see if it is an archive.
+        return assert!(in_pieces.is_none() || rule.nul_terminated);
+    };
+    if matches!(rule.fields, Fields::Csv(_))
+        && input.first().is_some_and(u8::is_ascii_lowercase)
+        && !input.contains(&0)
+    {
+        let rows = at_once.records.concat();
+        let ends_input = |rows: &[u8]| input.ends_with(rows);
+        assert!(
+            ends_input(&rows) || rows.strip_suffix(b"\n").is_some_and(ends_input),
+            "a row is lost"
         );
     }
+    assert_eq!(Some(at_once), in_pieces);
 });

@@ -10,9 +10,10 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::column::{self, Batch, with_keys};
 use crate::errors::exception;
+use crate::hasher::{Purpose, RowHasher};
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::threads::Effort::{Brief, Parallel};
+use crate::threads::Effort::{Brief, Parallel, Serial};
 
 #[derive(FromPyObject)]
 enum Window {
@@ -66,10 +67,14 @@ impl Deduper {
     /// Reads all of a column before any of it is judged, so that a bad row costs no other row.
     fn read(&self, column: &Bound<'_, PyAny>) -> PyResult<Vec<Batch>> {
         let mut batches = Vec::new();
-        column::for_each_group(column, &self.hasher, &mut |group| {
-            batches.extend(group);
-            Ok(())
-        })?;
+        column::for_each_group(
+            column,
+            &RowHasher::new(&self.hasher, Purpose::Deduplicate),
+            &mut |group| {
+                batches.extend(group);
+                Ok(())
+            },
+        )?;
         Ok(batches)
     }
 
@@ -77,7 +82,7 @@ impl Deduper {
     fn judge<'py>(
         &self,
         column: &Bound<'py, PyAny>,
-        delivery: Option<&mut Vec<Digest>>,
+        delivery: Option<&mut Vec<Option<Digest>>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, batches) = (column.py(), self.read(column)?);
         column::mask(py, &batches, |mut parts| {
@@ -95,34 +100,40 @@ impl Deduper {
                 state.open_deliveries += usize::from(is_delivery);
                 PyResult::Ok(reached_limit)
             })?;
-            if !reached_limit {
-                return Ok(());
-            }
             let message = c"the deduper is at max_memory: repeats of new keys now pass";
-            // A warning can be made to raise, and then the caller never sees the mask.
-            PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1).inspect_err(|_| {
-                self.take_back(py, &self.digests_of_firsts(&parts), is_delivery);
-            })
+            let warn = || PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1);
+            // If Ctrl-C came meanwhile, or the warning is made to raise, the caller never gets the mask.
+            py.check_signals()
+                .and_then(|()| if reached_limit { warn() } else { Ok(()) })
+                .inspect_err(|_| self.refuse_parts(py, &parts, is_delivery))
         })
     }
 
-    fn digests_of_firsts(&self, parts: &[(&Batch, impl AsRef<[bool]>)]) -> Vec<Digest> {
+    fn digests_of_firsts(&self, parts: &[(&Batch, &mut [bool])]) -> Vec<Option<Digest>> {
         let mut digests = Vec::new();
         for (batch, first) in parts {
-            let rows = (0..batch.len()).filter(|&row| first.as_ref()[row]);
+            let rows = (0..batch.len()).filter(|&row| first[row]);
             with_keys!(batch, |keys| {
-                digests.extend(rows.filter_map(|row| Some(self.hasher.digest(keys.key(row)?))))
+                digests.extend(rows.map(|row| Some(self.hasher.digest(keys.key(row)?))))
             });
         }
         digests
     }
 
-    fn take_back(&self, py: Python<'_>, digests: &[Digest], ends_delivery: bool) {
-        self.state.write(py, if digests.is_empty() { Brief } else { Parallel }, |state| {
+    /// Takes back the rows of each batch where its mask is true.
+    fn refuse_parts(
+        &self,
+        py: Python<'_>,
+        parts: &[(&Batch, impl AsRef<[bool]> + Sync)],
+        ends_delivery: bool,
+    ) {
+        self.state.write(py, if parts.is_empty() { Brief } else { Serial }, |state| {
             state.open_deliveries -= usize::from(ends_delivery);
             // A closed deduper saves nothing, so it has nothing to take back.
-            if let Some(engine) = state.engine.as_mut().filter(|_| !digests.is_empty()) {
-                engine.refuse(digests, &vec![true; digests.len()]);
+            if let Some(engine) = &mut state.engine {
+                for (batch, first) in parts {
+                    with_keys!(batch, |keys| engine.refuse(keys, first.as_ref()));
+                }
             }
         });
     }
@@ -133,7 +144,7 @@ impl Deduper {
     #[new]
     #[pyo3(signature = (
         fp_rate = None, *, state = None, window = None, expected_count = None, max_memory = None,
-        key_rule = "", **hashing
+        key_rule = "", allow_missing = false, **hashing
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
     fn new(
@@ -144,12 +155,16 @@ impl Deduper {
         expected_count: Option<Count>,
         max_memory: Option<Count>,
         key_rule: &str,
+        allow_missing: bool,
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let Hashing { hash, seed: None, normalization } = Hashing::parse(hashing)? else {
             return Err(PyTypeError::new_err("a deduper takes no seed; it draws its own"));
         };
-        let mut options = Engine::options().normalization(normalization).key_rule(key_rule);
+        let mut options = Engine::options()
+            .normalization(normalization)
+            .key_rule(key_rule)
+            .allow_missing(allow_missing);
         if let Some(rate) = fp_rate {
             options = options.rate(rate);
         }
@@ -182,8 +197,9 @@ impl Deduper {
         })
     }
 
-    /// A NumPy mask of the rows whose key is new, which are remembered; true for nulls. If the
-    /// rows then cannot be delivered, `refuse` them before a retry, or use `deliver`.
+    /// A NumPy mask of the rows whose key is new, which are remembered; true for nulls. A call
+    /// that raises has remembered none. If the rows cannot be delivered, `refuse` them before a
+    /// retry, or use `deliver`.
     fn first_seen<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         self.judge(column, None)
     }
@@ -201,7 +217,7 @@ impl Deduper {
         let mut part = |rows| first.by_ref().take(rows).map(|&byte| byte != 0).collect();
         let parts: Vec<(_, Vec<bool>)> =
             batches.iter().map(|batch| (batch, part(batch.len()))).collect();
-        self.take_back(py, &self.digests_of_firsts(&parts), false);
+        self.refuse_parts(py, &parts, false);
         Ok(())
     }
 
@@ -265,7 +281,7 @@ pub struct Delivery {
     deduper: Py<Deduper>,
     column: Option<Py<PyAny>>,
     /// Digests rather than the column and the mask, both of which the block may change.
-    firsts: Option<Vec<Digest>>,
+    firsts: Option<Vec<Option<Digest>>>,
 }
 
 #[pymethods]
@@ -282,8 +298,9 @@ impl Delivery {
     fn __exit__(&mut self, exception: &Bound<'_, PyTuple>) -> PyResult<()> {
         let has_failed = !exception.get_item(0)?.is_none();
         if let Some(firsts) = self.firsts.take() {
-            let refused = if has_failed { firsts.as_slice() } else { &[] };
-            self.deduper.get().take_back(exception.py(), refused, true);
+            let firsts = Batch::Hashed(firsts);
+            let refused = has_failed.then(|| (&firsts, vec![true; firsts.len()]));
+            self.deduper.get().refuse_parts(exception.py(), refused.as_slice(), true);
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ create_exception!(
     bloomline,
     MismatchError,
     BloomlineError,
-    "Two filters, or a saved state and the settings that resume it, do not agree."
+    "Two filters, or a state and its settings, differ; or a file changed since it was loaded."
 );
 create_exception!(bloomline, LockedError, BloomlineError, "Another writer holds a state file.");
 

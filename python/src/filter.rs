@@ -1,9 +1,11 @@
 //! The `BloomFilter` class.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bloomline::{
-    BloomFilter as Engine, Collector, DEFAULT_RATE, Digest, Estimate, Header, Key, KeyHasher,
+    BloomFilter as Engine, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header, Key,
+    KeyHasher, WriteLock,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -12,11 +14,12 @@ use rayon::prelude::*;
 
 use crate::column::{self, Batch, with_keys};
 use crate::errors::exception;
+use crate::hasher::{Purpose, RowHasher};
 use crate::object;
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::table::{Table, check_kinds};
-use crate::threads::Effort::{self, Brief, Parallel};
+use crate::table::{Table, check_kinds, numbers_in};
+use crate::threads::Effort::{self, Brief, Parallel, Serial};
 
 type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
 
@@ -46,6 +49,47 @@ impl BloomFilter {
         &self.unflushed
     }
 
+    /// Runs `work` on the bits, and raises if a mapped file changed before or while it did.
+    fn read<R: Send>(
+        &self,
+        py: Python<'_>,
+        effort: Effort,
+        work: impl FnOnce(&Table) -> PyResult<R> + Send,
+    ) -> PyResult<R> {
+        self.table(py).read(py, effort, |table| {
+            table.check_file()?;
+            work(table).and_then(|result| table.check_file().map(|()| result))
+        })
+    }
+
+    /// [`read`](Self::read), for work that changes the bits.
+    fn write<R: Send>(
+        &self,
+        py: Python<'_>,
+        effort: Effort,
+        work: impl FnOnce(&mut Table) -> PyResult<R> + Send,
+    ) -> PyResult<R> {
+        self.table(py).write(py, effort, |table| {
+            table.check_file()?;
+            work(table).and_then(|result| table.check_file().map(|()| result))
+        })
+    }
+
+    /// [`write`](Self::write) with the bits of another filter at hand, or `None` if it is this one.
+    fn write_with<R: Send>(
+        &self,
+        py: Python<'_>,
+        other: &Self,
+        work: impl FnOnce(&mut Table, &Table) -> PyResult<R> + Send,
+    ) -> PyResult<Option<R>> {
+        let outcome = self.table(py).write_with(py, other.table(py), |ours, theirs| {
+            ours.check_file().and(theirs.check_file())?;
+            let result = work(ours, theirs)?;
+            ours.check_file().and(theirs.check_file()).map(|()| result)
+        });
+        outcome.transpose()
+    }
+
     /// Returns whether the key was added with nothing left to do or to raise.
     #[inline(always)]
     pub fn add_if_simple(&self, key: &Bound<'_, PyAny>) -> bool {
@@ -59,16 +103,25 @@ impl BloomFilter {
             py,
             Brief,
             #[inline(always)]
-            move |table| (table.filter.header().kinds, table.filter.contains(digest)),
-        );
+            move |table| {
+                table
+                    .check_file()
+                    .map(|()| (table.filter.header().kinds, table.filter.contains(digest)))
+            },
+        )?;
         check_kinds(held, digest.canonical().kind().into())?;
         Ok(found)
     }
 
     #[inline(never)]
     fn contains_uncommon(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let digest = object::digest(key, &self.hasher)?;
-        digest.map_or(Ok(false), |it| self.contains_digest(key.py(), it))
+        let (py, hasher) = (key.py(), RowHasher::new(&self.hasher, Purpose::Query));
+        let Some(digest) = object::digest(key, &hasher)? else { return Ok(false) };
+        Ok(self.contains_digest(py, digest)?
+            || self.read(py, Brief, |table| {
+                table.held_numbers().check_like(hasher.numbers())?;
+                Ok(hasher.any_other_spelling(digest, |other| table.filter.contains(other)))
+            })?)
     }
 
     fn made_by(
@@ -82,22 +135,23 @@ impl BloomFilter {
         self.table(py).read(py, Brief, |table| table.filter.header())
     }
 
-    fn estimate(&self, py: Python<'_>) -> Estimate {
-        self.table(py).read(py, Parallel, |table| table.filter.estimate())
+    fn estimate(&self, py: Python<'_>) -> PyResult<Estimate> {
+        self.read(py, Parallel, |table| Ok(table.filter.estimate()))
     }
 
     #[cold]
     fn check_capacity(&self, py: Python<'_>) -> PyResult<()> {
-        self.table(py).write(py, Parallel, Table::check_capacity)
+        self.write(py, Parallel, Table::check_capacity)
     }
 
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
-        let outcome = self.table(py).write_with(py, other.table(py), |ours, theirs| {
+        let outcome = self.write_with(py, other, |ours, theirs| {
             combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
+            ours.numbers.add(theirs.numbers);
             ours.forget_count();
             ours.check_capacity()
         });
-        outcome.unwrap_or(Ok(()))
+        outcome.map(drop)
     }
 
     fn combined(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<Self> {
@@ -131,11 +185,14 @@ impl BloomFilter {
         let folder = spool_dir.unwrap_or_else(std::env::temp_dir);
         let collector =
             Collector::new(builder.seed(sample.header().spec.seed), folder).map_err(exception)?;
-        column::for_each_group(column, sample.hasher(), &mut |batches| {
+        let hasher = RowHasher::new(sample.hasher(), Purpose::Insert);
+        column::for_each_group(column, &hasher, &mut |batches| {
             let collect = |batch: &Batch| with_keys!(batch, |keys| collector.par_insert(keys));
             Parallel.run(py, || batches.par_iter().try_for_each(collect)).map_err(exception)
         })?;
-        Self::made_by(py, || collector.finish())
+        let mut table = Table::filled(Parallel.run(py, || collector.finish()).map_err(exception)?);
+        table.numbers = hasher.numbers();
+        Ok(table.into())
     }
 
     /// Reads a filter file into memory and verifies it.
@@ -145,9 +202,12 @@ impl BloomFilter {
     }
 
     /// Maps a filter file and verifies it. Processes share its memory; inserts never reach it.
+    /// If the file is then changed in place, calls raise DamagedError.
     #[staticmethod]
     fn open_mapped(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        Self::made_by(py, || Engine::open_mapped(path))
+        // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that
+        // no address is taken from, and every call checks the file before it gives an answer.
+        Self::made_by(py, || unsafe { Engine::open_mapped(path) })
     }
 
     /// Verifies and copies the bytes of a filter file.
@@ -156,20 +216,38 @@ impl BloomFilter {
         Self::made_by(py, || Engine::from_bytes(&data))
     }
 
-    /// Replaces the file at `path` atomically. It never overwrites a file that is not a filter.
+    /// Replaces the file at `path` atomically, after any other writer has finished. It never
+    /// overwrites a file that is not a filter, and raises MismatchError if this filter was loaded
+    /// from it and it has changed since.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.table(py).read(py, Parallel, |table| table.filter.save(path)).map_err(exception)
+        let save = |table: &Table| {
+            WriteLock::try_acquire(&path).and_then(|_lock| table.filter.save(&path))
+        };
+        // The engine would wait by itself, but deaf to Ctrl-C, and holding up this filter's inserts.
+        loop {
+            match self.table(py).read(py, Parallel, save) {
+                Err(Error::Locked { .. }) => {
+                    Serial.run(py, || std::thread::sleep(Duration::from_millis(10)))
+                }
+                saved => return saved.map_err(exception),
+            }
+            py.check_signals()?;
+        }
     }
 
     /// The bytes of a filter file.
-    fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &self.table(py).read(py, Parallel, |table| table.filter.to_bytes()))
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.read(py, Parallel, |table| Ok(table.filter.to_bytes()))?))
     }
 
     /// All of `add`; see `quick_add`.
     fn _add(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> PyResult<()> {
-        let Some(digest) = object::digest(key, &self.hasher)? else { return Ok(()) };
-        let may_be_overfull = self.unflushed.write(py, Brief, |table| table.enqueue(digest));
+        let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
+        let Some(digest) = object::digest(key, &hasher)? else { return Ok(()) };
+        let may_be_overfull = self.unflushed.write(py, Brief, |table| {
+            table.numbers.add(hasher.numbers());
+            table.enqueue(digest)
+        });
         if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
     }
 
@@ -184,12 +262,18 @@ impl BloomFilter {
     /// raises CapacityError.
     fn update(&self, column: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, mut may_be_overfull) = (column.py(), false);
-        column::for_each_group(column, &self.hasher, &mut |batches| {
-            let effort = Effort::for_keys(column::rows(&batches));
-            may_be_overfull = self.table(py).write(py, effort, |table| {
+        let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
+        // One column may mix the two, wherever it is cut into groups.
+        let held = self.table(py).read(py, Brief, Table::held_numbers);
+        column::for_each_group(column, &hasher, &mut |batches| {
+            let (effort, numbers) =
+                (Effort::for_keys(column::rows(&batches)), numbers_in(&batches, &hasher, held));
+            held.check_like(numbers)?;
+            may_be_overfull = self.write(py, effort, |table| {
+                table.numbers.add(numbers);
                 table.insert_batches(&batches, effort);
-                table.may_be_overfull()
-            });
+                Ok(table.may_be_overfull())
+            })?;
             Ok(())
         })?;
         if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
@@ -198,13 +282,15 @@ impl BloomFilter {
     /// A NumPy mask of the rows of a column whose key is in the filter; false for nulls.
     fn contains_many<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, mut masks) = (column.py(), Vec::new());
-        column::for_each_group(column, &self.hasher, &mut |batches| {
+        let hasher = RowHasher::new(&self.hasher, Purpose::Query);
+        column::for_each_group(column, &hasher, &mut |batches| {
             let effort = Effort::for_keys(column::rows(&batches));
             masks.push(column::mask(py, &batches, |parts| {
-                self.table(py).read(py, effort, |table| {
+                self.read(py, effort, |table| {
                     let held = table.filter.header().kinds;
                     batches.iter().try_for_each(|batch| check_kinds(held, batch.kinds()))?;
-                    table.contains_batches(parts, effort);
+                    table.held_numbers().check_like(hasher.numbers())?;
+                    table.contains_batches(parts, &hasher, effort);
                     Ok(())
                 })
             })?);
@@ -218,14 +304,20 @@ impl BloomFilter {
     }
 
     /// Removes every key.
-    fn clear(&self, py: Python<'_>) {
-        self.table(py).write(py, Parallel, Table::clear);
+    fn clear(&self, py: Python<'_>) -> PyResult<()> {
+        self.write(py, Parallel, |table| {
+            table.clear();
+            Ok(())
+        })
     }
 
     /// A copy in memory.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        let copy = self.table(py).read(py, Parallel, |table| table.filter.try_clone());
-        Ok(Table::filled(copy.map_err(exception)?).into())
+        self.read(py, Parallel, |table| {
+            let mut copy = Table::filled(table.filter.try_clone().map_err(exception)?);
+            copy.numbers = table.numbers;
+            Ok(copy.into())
+        })
     }
 
     /// An empty filter that can be merged with this one.
@@ -234,21 +326,21 @@ impl BloomFilter {
     }
 
     /// About how many distinct keys it holds, read from its bits; infinite if all are set.
-    fn estimated_count(&self, py: Python<'_>) -> f64 {
-        self.estimate(py).count
+    fn estimated_count(&self, py: Python<'_>) -> PyResult<f64> {
+        Ok(self.estimate(py)?.count)
     }
 
     /// The chance that it now finds an absent key, read from its bits.
-    fn estimated_fp_rate(&self, py: Python<'_>) -> f64 {
-        self.estimate(py).rate
+    fn estimated_fp_rate(&self, py: Python<'_>) -> PyResult<f64> {
+        Ok(self.estimate(py)?.rate)
     }
 
     /// About how many keys are in both filters. Counting `self & other` would give too many.
     fn estimated_intersection_count(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
-        let count = self.table(py).write_with(py, other.table(py), |ours, theirs| {
+        let count = self.write_with(py, other, |ours, theirs| {
             ours.filter.estimate_intersection_count(&theirs.filter).map_err(exception)
         });
-        count.unwrap_or_else(|| Ok(self.estimated_count(py)))
+        count?.map_or_else(|| self.estimated_count(py), Ok)
     }
 
     /// The number of distinct keys that it is sized for.
@@ -291,9 +383,8 @@ impl BloomFilter {
         self.combine(py, other, Engine::intersect)
     }
 
-    fn __eq__(&self, py: Python<'_>, other: &Self) -> bool {
-        let equal = self.table(py).write_with(py, other.table(py), |a, b| a.filter == b.filter);
-        equal.unwrap_or(true)
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        Ok(self.write_with(py, other, |a, b| Ok(a.filter == b.filter))?.unwrap_or(true))
     }
 
     fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
@@ -308,7 +399,7 @@ impl BloomFilter {
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py),)))
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py)?,)))
     }
 
     fn __repr__(&self, py: Python<'_>) -> String {

@@ -4,6 +4,7 @@ mod column;
 mod dedup;
 mod errors;
 mod filter;
+mod hasher;
 mod object;
 mod quick_add;
 mod scalar;

@@ -9,6 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
+use crate::hasher::RowHasher;
 use crate::scalar::{Scalar, Written};
 
 /// Deeper than any real key, and shallow enough for a small stack.
@@ -29,9 +30,9 @@ pub fn common_digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> Option<Di
 }
 
 /// The digest of `object`, or `None` if it is a null.
-pub fn digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> PyResult<Option<Digest>> {
+pub fn digest(object: &Bound<'_, PyAny>, hasher: &RowHasher<'_>) -> PyResult<Option<Digest>> {
     let mut digest = None;
-    visit(object, 0, &mut |scalar| digest = scalar.digest(hasher))?;
+    visit(object, 0, hasher, &mut |scalar| digest = scalar.digest(hasher))?;
     Ok(digest)
 }
 
@@ -45,7 +46,12 @@ fn signed(integer: &Bound<'_, PyInt>) -> Option<i64> {
 }
 
 /// Calls `take` with what `object` is. After an error, what `take` was given means nothing.
-fn visit(object: &Bound<'_, PyAny>, depth: usize, take: &mut dyn FnMut(Scalar)) -> PyResult<()> {
+fn visit(
+    object: &Bound<'_, PyAny>,
+    depth: usize,
+    hasher: &RowHasher<'_>,
+    take: &mut dyn FnMut(Scalar),
+) -> PyResult<()> {
     let py = object.py();
     if depth > MAX_DEPTH {
         return Err(PyValueError::new_err("the key is nested too deeply, or contains itself"));
@@ -75,7 +81,7 @@ fn visit(object: &Bound<'_, PyAny>, depth: usize, take: &mut dyn FnMut(Scalar)) 
     {
         let failure = Cell::new(None);
         take(Scalar::Nested(&Written(|encoder: &mut Encoder| {
-            failure.set(encode_container(object, depth + 1, encoder).err());
+            failure.set(encode_container(object, depth + 1, hasher, encoder).err());
         })));
         return failure.take().map_or(Ok(()), Err);
     } else if let Ok(float) = object.cast::<PyFloat>() {
@@ -85,7 +91,7 @@ fn visit(object: &Bound<'_, PyAny>, depth: usize, take: &mut dyn FnMut(Scalar)) 
         let (value, is_instant): (Bound<'_, PyAny>, bool) =
             PLAIN.import(py, "bloomline._values", "plain")?.call1((object,))?.extract()?;
         if !is_instant {
-            return visit(&value, depth + 1, take);
+            return visit(&value, depth + 1, hasher, take);
         }
         take(Scalar::Instant(value.extract()?));
     }
@@ -95,10 +101,11 @@ fn visit(object: &Bound<'_, PyAny>, depth: usize, take: &mut dyn FnMut(Scalar)) 
 fn encode_container(
     container: &Bound<'_, PyAny>,
     depth: usize,
+    hasher: &RowHasher<'_>,
     encoder: &mut Encoder,
 ) -> PyResult<()> {
     let encode = |item: &Bound<'_, PyAny>, encoder: &mut Encoder| {
-        visit(item, depth, &mut |scalar| scalar.encode(encoder))
+        visit(item, depth, hasher, &mut |scalar| scalar.encode(encoder))
     };
     match container.cast::<PyDict>() {
         Ok(dict) => encoder.map(|encoder| {
@@ -107,7 +114,13 @@ fn encode_container(
                 encode(&value, encoder)
             })
         }),
-        Err(_) => encoder
-            .sequence(|encoder| container.try_iter()?.try_for_each(|item| encode(&item?, encoder))),
+        Err(_) => encoder.sequence(|encoder| {
+            container.try_iter()?.enumerate().try_for_each(|(index, item)| match depth {
+                1 => visit(&item?, depth, hasher, &mut |part| {
+                    part.encode_part(index, hasher, encoder)
+                }),
+                _ => encode(&item?, encoder),
+            })
+        }),
     }
 }

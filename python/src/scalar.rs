@@ -1,6 +1,8 @@
 //! The one rule for which key a value is, whichever container it came from.
 
-use bloomline::{Canonical, Decimal, Digest, Encoder, KeyHasher, Value};
+use bloomline::{Decimal, Digest, Encoder, Value};
+
+use crate::hasher::RowHasher;
 
 #[derive(Clone, Copy)]
 pub enum Scalar<'a> {
@@ -21,17 +23,36 @@ pub enum Scalar<'a> {
 impl Scalar<'_> {
     /// The value as a key of its own; a null has none.
     #[inline(always)]
-    pub fn digest(self, hasher: &KeyHasher) -> Option<Digest> {
+    pub fn digest(self, hasher: &RowHasher<'_>) -> Option<Digest> {
         Some(match self {
             Self::Null => return None,
             Self::Float(value) if value.is_nan() => return None,
-            Self::Signed(value) => hasher.digest(value),
-            Self::Unsigned(value) => hasher.digest(value),
-            Self::Big(value) => hasher.digest(value),
-            Self::Text(text) => hasher.digest(text),
-            Self::Bytes(bytes) => hasher.digest(bytes),
-            _ => hasher.digest(Canonical::Structured(&self)),
+            Self::Signed(value) => hasher.engine.digest(value),
+            Self::Unsigned(value) => hasher.engine.digest(value),
+            Self::Big(value) => hasher.engine.digest(value),
+            Self::Text(text) => hasher.engine.digest(text),
+            Self::Bytes(bytes) => hasher.engine.digest(bytes),
+            _ => {
+                self.note_number(0, hasher);
+                hasher.structured(&self)
+            }
         })
+    }
+
+    /// Writes the value as the part of a tuple at `index`.
+    #[inline(always)]
+    pub fn encode_part(self, index: usize, hasher: &RowHasher<'_>, encoder: &mut Encoder) {
+        self.note_number(index + 1, hasher);
+        self.encode(encoder);
+    }
+
+    #[inline(always)]
+    fn note_number(self, place: usize, hasher: &RowHasher<'_>) {
+        match self {
+            Self::Signed(_) | Self::Unsigned(_) | Self::Big(_) => hasher.note_integer(place),
+            Self::Float(value) => hasher.note_float(place, value),
+            _ => {}
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use pyo3::types::{PyBytes, PyDict};
 use crate::column::{self, with_keys};
 use crate::errors::exception;
 use crate::filter::BloomFilter;
+use crate::hasher::{Purpose, RowHasher};
 use crate::settings::{Count, Hashing};
 use crate::table::Table;
 use crate::threads::Effort::{Parallel, Serial};
@@ -84,12 +85,16 @@ pub struct Router {
 impl Router {
     fn update(&mut self, column: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, router) = (column.py(), &mut self.router);
-        column::for_each_group(column, &self.hasher, &mut |batches| {
-            for batch in &batches {
-                Serial.run(py, || with_keys!(batch, |keys| router.insert_batch(keys)));
-            }
-            Ok(())
-        })
+        column::for_each_group(
+            column,
+            &RowHasher::new(&self.hasher, Purpose::Insert),
+            &mut |batches| {
+                for batch in &batches {
+                    Serial.run(py, || with_keys!(batch, |keys| router.insert_batch(keys)));
+                }
+                Ok(())
+            },
+        )
     }
 
     fn is_full(&self) -> bool {

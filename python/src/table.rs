@@ -1,12 +1,13 @@
-//! A filter with the two checks that Python adds to the engine: capacity, and kinds of key.
+//! A filter with the checks that Python adds to the engine: capacity, kinds of key, a mapped file.
 
-use bloomline::{BloomFilter, Digest, Kinds};
+use bloomline::{BloomFilter, Digest, Kind, Kinds};
 use pyo3::exceptions::PyTypeError;
 use pyo3::{PyErr, PyResult};
 use rayon::prelude::*;
 
 use crate::column::{Batch, rows, with_keys};
-use crate::errors::CapacityError;
+use crate::errors::{CapacityError, exception};
+use crate::hasher::{Numbers, RowHasher};
 use crate::threads::Effort;
 
 /// A full filter is checked again after this part of its capacity, since a check is a pass over
@@ -31,6 +32,8 @@ pub struct Table {
     allowance: i64,
     /// What the last check said, if it failed.
     overfull: Option<String>,
+    /// Those that `update` has been given.
+    pub numbers: Numbers,
 }
 
 impl Table {
@@ -40,12 +43,32 @@ impl Table {
 
     /// For a filter that holds an unknown number of keys.
     pub fn filled(filter: BloomFilter) -> Self {
-        Self { filter, queue: Vec::new(), allowance: -1, overfull: None }
+        Self {
+            filter,
+            queue: Vec::new(),
+            allowance: -1,
+            overfull: None,
+            numbers: Numbers::default(),
+        }
     }
 
     pub fn clear(&mut self) {
         self.filter.clear();
+        self.numbers = Numbers::default();
         (self.allowance, self.overfull) = (self.filter.header().capacity as i64, None);
+    }
+
+    #[inline(always)]
+    pub fn check_file(&self) -> PyResult<()> {
+        self.filter.check_mapped_file().map_err(exception)
+    }
+
+    /// The numbers that it is known to hold.
+    pub fn held_numbers(&self) -> Numbers {
+        let kinds = self.filter.header().kinds;
+        let mut numbers = self.numbers;
+        numbers.integers |= u64::from(kinds.contains(Kind::Integer));
+        numbers
     }
 
     /// Whether [`check_capacity`](Self::check_capacity) has anything to do.
@@ -83,7 +106,9 @@ impl Table {
     }
 
     pub fn flush(&mut self) {
-        if self.queue.len() < BATCH_FROM_KEYS {
+        if self.filter.check_mapped_file().is_err() {
+            // Its pages may be gone, and every call that reads the table raises.
+        } else if self.queue.len() < BATCH_FROM_KEYS {
             for key in &self.queue {
                 self.allowance -= i64::from(self.filter.insert_new(key));
             }
@@ -121,18 +146,39 @@ impl Table {
         }
     }
 
-    pub fn contains_batches(&self, parts: Vec<(&Batch, &mut [bool])>, effort: Effort) {
+    pub fn contains_batches(
+        &self,
+        parts: Vec<(&Batch, &mut [bool])>,
+        hasher: &RowHasher<'_>,
+        effort: Effort,
+    ) {
         let answer = |(batch, found): (&Batch, &mut [bool])| {
             with_keys!(batch, |keys| match effort {
                 Effort::Parallel => self.filter.par_contains(keys, found),
                 _ => self.filter.contains_batch(keys, found),
-            })
+            });
+            if let (Batch::Hashed(digests), true) = (batch, hasher.has_other_spellings()) {
+                for (digest, found) in digests.iter().zip(found).filter(|(_, found)| !**found) {
+                    let is_held = |other: &Digest| self.filter.contains(other);
+                    *found = digest.is_some_and(|it| hasher.any_other_spelling(it, is_held));
+                }
+            }
         };
         match effort {
             Effort::Parallel => parts.into_par_iter().for_each(answer),
             _ => parts.into_iter().for_each(answer),
         }
     }
+}
+
+/// The numbers in the keys that `hasher` has read so far, of which `batches` are the latest.
+pub fn numbers_in(batches: &[Batch], hasher: &RowHasher<'_>, held: Numbers) -> Numbers {
+    let mut numbers = hasher.numbers();
+    // Finding the kinds is a pass over the digests, and only matters beside floats.
+    if held.whole_floats & 1 != 0 {
+        numbers.integers |= u64::from(batches.iter().any(|it| it.kinds().contains(Kind::Integer)));
+    }
+    numbers
 }
 
 /// Fails if a filter that holds keys is asked for a kind that it was never given, since the

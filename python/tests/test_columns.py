@@ -130,6 +130,10 @@ def cases():
     yield "polars nulls", pl.Series([None, None]), [None, None]
     yield "polars objects", pl.Series(SOME_TEXT, dtype=pl.Object), SOME_TEXT
     yield "polars frame with nulls", pl.DataFrame({"a": [1], "b": [None]}), [(1, None)]
+    precise = pl.Series(pa.array(PRECISE, pa.timestamp("ns", "Asia/Tokyo")))
+    for other in [pl.Series([None, None]), pl.Series([None, None], dtype=pl.Object)]:
+        frame = pl.DataFrame({"at": precise, "id": [1, 2], "other": other})
+        yield f"polars times and {other.dtype}", frame, [(PRECISE[0], 1, None), (None, 2, None)]
     yield "polars categorical", pl.Series(SOME_TEXT, dtype=pl.Categorical), SOME_TEXT
     yield "polars sliced structs", pl.Series(STRUCTS)[1:], STRUCTS[1:]
     yield "polars frame", pl.DataFrame(TABLE), ROWS

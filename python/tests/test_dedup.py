@@ -1,8 +1,12 @@
+import signal
 import time
 import warnings
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from bloomline import DamagedError, Deduper, LockedError, MismatchError
@@ -93,3 +97,48 @@ def test_a_key_resurfaces_after_its_window():
     assert deduper.first_seen(["a"]).all()
     with pytest.raises(ValueError, match="window"):
         Deduper(window=-1)
+
+
+HOSTS, IDS = ["a", "a", None, None, "a", "a"], [None, None, None, None, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pd.DataFrame({"h": HOSTS, "id": IDS}),
+        pa.table({"h": HOSTS, "id": IDS}),
+        pl.DataFrame({"h": HOSTS, "id": IDS}),
+        pl.DataFrame({"h": HOSTS, "id": IDS}).to_struct(),
+        list(zip(HOSTS, IDS, strict=True)),
+    ],
+    ids=lambda rows: type(rows).__module__,
+)
+def test_a_row_with_a_null_part_passes_unless_that_is_allowed(rows):
+    assert Deduper().first_seen(rows).tolist() == [True] * 5 + [False]
+    allowing = Deduper(allow_missing=True).first_seen(rows)
+    assert allowing.tolist() == [True, False, True, True, True, False]
+
+
+def test_ids_that_pandas_has_rounded_together_are_an_error():
+    ids = pd.Series([2**60, 2**60 + 1, None])
+    for column in [ids, pd.DataFrame({"h": "a", "id": ids})]:
+        with pytest.raises(TypeError, match="Int64"):
+            Deduper().first_seen(column)
+
+
+@pytest.mark.parametrize("call", [Deduper.first_seen, lambda *it: Deduper.deliver(*it).__enter__()])
+def test_an_interrupted_call_has_learned_nothing(call, tmp_path):
+    keys = np.arange(10_000_000)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with Deduper(1e-15, state=tmp_path / "state") as deduper:
+        deduper.first_seen(np.arange(-5, 5))
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.03)
+            with pytest.raises(KeyboardInterrupt):
+                call(deduper, keys)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, previous)
+        deduper.commit()
+        assert np.flatnonzero(~deduper.first_seen(keys)).tolist() == [0, 1, 2, 3, 4]
+        assert not deduper.first_seen(keys).any()

@@ -1,9 +1,12 @@
 import copy
 import enum
+import fcntl
 import pickle
+import threading
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -190,3 +193,73 @@ def test_damage_and_missing_files(tmp_path):
         with pytest.raises(DamagedError, match="keys.bloom"):
             call(path)
     assert path.read_text() == "notes"
+
+
+def test_integers_that_pandas_turned_to_floats_are_an_error():
+    whole, gapped = pd.Series([1, 2]), pd.Series([3, None])
+    for shape in [
+        lambda ids: ids,
+        lambda ids: ids.to_frame(),
+        lambda ids: ids.tolist(),
+        lambda ids: pd.DataFrame({"h": "a", "id": ids}),
+        lambda ids: pd.DataFrame({"h": "a", "id": ids}).dropna(),
+        lambda ids: pa.table({"h": ["a", "b"], "id": pa.array(ids)}),
+    ]:
+        bloom = filled(shape(whole))
+        for call in [bloom.update, bloom.contains_many]:
+            with pytest.raises(TypeError, match="integer"):
+                call(shape(gapped))
+        assert bloom == filled(shape(whole))
+    with pytest.raises(TypeError, match="holds float keys"):
+        filled(gapped).update(whole)
+    with pytest.raises(TypeError, match="Int64"):
+        BloomFilter.from_keys(pd.DataFrame({"h": "a", "id": gapped}))
+    assert ("a", 3.0) in filled(pd.DataFrame({"h": "a", "id": gapped.astype("Float64")}))
+
+
+def test_a_save_raises_if_the_file_changed_since_it_was_loaded(tmp_path):
+    path = tmp_path / "f"
+    filled([1]).save(path)
+    ours, theirs = BloomFilter.load(path), BloomFilter.open_mapped(path)
+    ours.add(2)
+    theirs.add(3)
+    theirs.save(path)
+    for stale in [ours, ours | filled([4])]:
+        with pytest.raises(MismatchError, match="has changed since"):
+            stale.save(path)
+    ours |= BloomFilter.load(path)
+    for key in [4, 5]:
+        ours.add(key)
+        ours.save(path)
+    assert BloomFilter.load(path) == filled(range(1, 6))
+
+
+def test_a_save_waits_for_another_writer(tmp_path):
+    saver = threading.Thread(target=filled([1]).save, args=[tmp_path / "f"])
+    with open(tmp_path / "f.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        saver.start()
+        saver.join(0.3)
+        assert not (tmp_path / "f").exists()
+    saver.join()
+    assert 1 in BloomFilter.load(tmp_path / "f")
+
+
+@pytest.mark.parametrize("capacity", [1, 100_000])
+def test_a_mapped_file_that_is_overwritten_raises(tmp_path, capacity):
+    path, keys = tmp_path / "live", np.arange(1_000)
+    filled(keys, 100_000).save(path)
+    mapped = BloomFilter.open_mapped(path)
+    path.write_bytes(filled([-1], capacity).to_bytes())
+    for call in [
+        lambda: mapped.contains_many(keys),
+        lambda: 1 in mapped,
+        lambda: mapped.update(keys),
+        lambda: mapped.save(tmp_path / "copy"),
+        lambda: mapped.empty_like() | mapped,
+        mapped.to_bytes,
+        mapped.copy,
+        mapped.estimated_count,
+    ]:
+        with pytest.raises(DamagedError, match="changed in place"):
+            call()

@@ -74,3 +74,14 @@ def as_arrow(keys):
     if isinstance(keys[0], tuple):
         return pa.table(list(zip(*keys, strict=True)), names=["host", "id"])
     return pa.array(keys)
+
+
+def test_a_compound_key_is_found_in_either_direction_however_it_is_composed(tmp_path):
+    path, pair = tmp_path / "f", ("cafe\u0301", "x")
+    cargo_run(ROOT, "build", "-o", path, "-f", "1,2", lines=["\t".join(pair)])
+    built, rows = BloomFilter.load(path), [pair, ("cafe\u0301", "y")]
+    assert pair in built
+    for column in [rows, pa.table(list(zip(*rows, strict=True)), names=["a", "b"])]:
+        assert built.contains_many(column).tolist() == [True, False]
+    BloomFilter.from_keys([pair]).save(path)
+    assert cargo_run(ROOT, "query", path, "-f", "1,2", "-c", lines=["\t".join(pair)]) == ["1"]

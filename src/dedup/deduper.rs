@@ -1,8 +1,8 @@
 //! Records in, first sightings out.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::DedupOptions;
@@ -13,7 +13,7 @@ use super::state::State;
 use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kinds, unix_nanoseconds, window};
+use crate::key::{Each, Key, Keys, Kinds, unix_nanoseconds, window};
 use crate::probe::{Prober, check_one_answer_per_key};
 use crate::store::WriteLock;
 
@@ -45,16 +45,16 @@ pub struct Deduper {
     state: State,
     prober: Prober,
     clock: Box<dyn Clock>,
+    allow_missing: bool,
     expected: Option<u64>,
     max_memory: u64,
-    store: Option<(PathBuf, WriteLock)>,
+    store: Option<WriteLock>,
     uncommitted: bool,
     pending: Pending,
     /// The refused keys that this batch has emitted again, and the quarter in which it last did.
-    repaid: BTreeMap<u128, i64>,
+    repaid: foldhash::HashMap<u128, i64>,
     counts: Counts,
-    /// The memory in use when growth was refused. Nothing is tried again until it falls.
-    stuck_at: Option<u64>,
+    first_late_time: Option<SystemTime>,
 }
 
 #[derive(Default)]
@@ -137,10 +137,11 @@ impl Deduper {
 
     pub(super) fn start(
         state: State,
+        allow_missing: bool,
         expected: Option<u64>,
         max_memory: u64,
         clock: Box<dyn Clock>,
-        store: Option<(PathBuf, WriteLock)>,
+        store: Option<WriteLock>,
     ) -> Result<Self> {
         // A window's keys are spread over its four quarters.
         let expected = expected
@@ -150,14 +151,15 @@ impl Deduper {
             state,
             prober,
             clock,
+            allow_missing,
             expected,
             max_memory,
             store,
             uncommitted: false,
             pending: Pending::default(),
-            repaid: BTreeMap::new(),
+            repaid: foldhash::HashMap::default(),
             counts: Counts::default(),
-            stuck_at: None,
+            first_late_time: None,
         })
     }
 
@@ -169,13 +171,13 @@ impl Deduper {
     /// Whether this is the first sighting of `key`, which is then remembered.
     pub fn is_first(&mut self, key: impl Key) -> bool {
         let mut first = [false];
-        self.first_seen([key], &mut first);
+        self.first_seen(Each(&[key]), &mut first);
         first[0]
     }
 
     /// Writes to `first` whether each key is a first sighting, and remembers those that are. Of
-    /// repeats inside the batch the earliest is first; a position with no key always is. A window
-    /// runs on arrival time.
+    /// repeats inside the batch the earliest is first; a position with no key always is, and so is
+    /// a key with a [missing part](DedupOptions::allow_missing). A window runs on arrival time.
     ///
     /// If the records then cannot be delivered, call [`refuse`](Self::refuse) before retrying.
     ///
@@ -185,16 +187,15 @@ impl Deduper {
     #[track_caller]
     pub fn first_seen(&mut self, keys: impl Keys, first: &mut [bool]) {
         check_one_answer_per_key(&keys, first);
-        let front = self.state.timeline.position.front;
         let quarter = self.advance_to_now();
         self.judge(&keys, quarter, first);
-        self.finish_batch(front, first);
+        self.finish_batch(first);
     }
 
     /// Like [`first_seen`](Self::first_seen), with the window running on each record's own time.
     ///
-    /// A record passes if it has no time, or is more than a window behind the stream. One wild
-    /// time expires nothing: the stream jumps ahead only when three new keys in a row agree.
+    /// A record passes if it has no time. The records may follow two clocks, however far apart, and
+    /// wild times expire nothing: old keys are forgotten only once records stop coming near them.
     ///
     /// # Panics
     ///
@@ -213,31 +214,34 @@ impl Deduper {
             .iter()
             .map(|time| time.map(|time| quarter_of(unix_nanoseconds(time), length)))
             .collect();
-        let before = self.state.timeline.position;
+        let before = self.state.timeline.position();
         let mut start = 0;
         for run in quarters.chunk_by(|a, b| a == b) {
-            let end = start + run.len();
-            while start < end {
-                let timeline = &mut self.state.timeline;
-                let judged_from =
-                    run[0].map_or(end, |quarter| start + timeline.admit(quarter, end - start));
-                first[start..judged_from].fill(true);
-                self.counts.unjudged += (judged_from - start) as u64;
-                start = end;
-                let Some(quarter) = run[0] else { break };
-                // Any record ahead may move the front, so they go singly: batching must not matter.
-                let ahead = timeline.is_ahead(quarter);
-                if ahead {
-                    start = judged_from + 1;
+            let positions = start..start + run.len();
+            let (keys, first) = (window(&keys, positions.clone()), &mut first[positions]);
+            if let Some(quarter) = run[0] {
+                // Opened before any key is known to be new, so that batching does not matter.
+                let is_late = self.state.generation(quarter, self.expected).is_late;
+                let new_keys = self.judge(&keys, quarter, first);
+                self.state.timeline.pass(quarter, run.len());
+                if is_late && new_keys > 0 {
+                    self.counts.unjudged += new_keys;
+                    self.first_late_time = self.first_late_time.or(times[start]);
                 }
-                let judged = window(&keys, judged_from..start);
-                if self.judge(&judged, quarter, &mut first[judged_from..start]) > 0 && ahead {
-                    self.state.timeline.witness(quarter);
-                }
+            } else {
+                first.fill(true);
+                self.counts.unjudged += run.len() as u64;
             }
+            start += run.len();
         }
-        self.uncommitted |= self.state.timeline.position != before;
-        self.finish_batch(before.front, first);
+        self.uncommitted |= self.state.timeline.position() != before;
+        self.finish_batch(first);
+    }
+
+    /// The time of the first record that came more than a window behind the stream, too late to be
+    /// judged against the keys before it.
+    pub fn first_late_time(&self) -> Option<SystemTime> {
+        self.first_late_time
     }
 
     /// Takes back the first sightings of a batch that a sink refused: the next sighting of each
@@ -249,14 +253,15 @@ impl Deduper {
     #[track_caller]
     pub fn refuse(&mut self, keys: impl Keys, first: &[bool]) {
         check_one_answer_per_key(&keys, first);
-        self.prober.for_each_digest(keys, |position, digest| {
-            if first[position] {
-                self.uncommitted |= self.state.refused.insert(digest);
+        self.prober.for_each_digest(keys, |position, digest, parts| {
+            if first[position] && parts.identify(self.allow_missing) {
+                self.state.refused.add(digest);
+                self.uncommitted = true;
             }
         });
     }
 
-    /// Gives `sink` the answers of [`first_seen`](Self::first_seen), and if it fails,
+    /// Gives `sink` the answers of [`first_seen`](Self::first_seen), and if it fails or panics,
     /// [`refuse`](Self::refuse)s the batch, so that calling this again loses no record.
     pub fn deliver<T, E>(
         &mut self,
@@ -265,15 +270,19 @@ impl Deduper {
     ) -> Result<T, E> {
         let mut first = vec![false; keys.size()];
         self.first_seen(&keys, &mut first);
-        sink(&first).inspect_err(|_| self.refuse(&keys, &first))
+        let outcome = catch_unwind(AssertUnwindSafe(|| sink(&first)));
+        if !matches!(outcome, Ok(Ok(_))) {
+            self.refuse(&keys, &first);
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Saves the state atomically, if it has a file and has learned anything. Nothing else ever
     /// saves it. Call this only when the sink holds every record so far, since after a restart
     /// their keys count as seen.
     pub fn commit(&mut self) -> Result<()> {
-        if let Some((path, _lock)) = self.store.as_ref().filter(|_| self.uncommitted) {
-            self.state.save(path)?;
+        if let Some(lock) = self.store.as_ref().filter(|_| self.uncommitted) {
+            self.state.save(lock)?;
         }
         self.uncommitted = false;
         Ok(())
@@ -300,7 +309,7 @@ impl Deduper {
         let arrival = Some(now.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
         // After a step back the age of every key is unknown, and a guess could suppress too long.
         if arrival < std::mem::replace(&mut self.state.latest_arrival, arrival) {
-            self.state.timeline.generations.clear();
+            self.state.timeline.free(|_| true);
         }
         let quarter = quarter_of(now, length);
         self.state.timeline.move_to(quarter);
@@ -311,8 +320,10 @@ impl Deduper {
     fn judge(&mut self, keys: &impl Keys, quarter: i64, first: &mut [bool]) -> u64 {
         let mut new_keys = 0;
         for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
+            let (run, allow_missing) =
+                (window(keys, start..start + first.len()), self.allow_missing);
             self.state.kinds |=
-                self.pending.refill(&self.prober, window(keys, start..start + first.len()));
+                self.pending.refill(&self.prober, run, |parts| parts.identify(allow_missing));
             let keyless = (first.len() - self.pending.len()) as u64;
             self.judge_pending(quarter, first);
             new_keys += count_true(first) - keyless;
@@ -330,9 +341,9 @@ impl Deduper {
         if !state.refused.is_empty() || !repaid.is_empty() {
             // A refused batch that spans windows may hold several first sightings of one key.
             owed.extend(pending.iter().filter(|&(_, digest)| {
-                let is_owed = state.refused.remove(&digest)
+                let is_owed = state.refused.take(digest)
                     || repaid.get(&digest).is_some_and(|&last| !in_reach(last, quarter));
-                if is_owed {
+                if is_owed && state.rule.window.is_some() {
                     repaid.insert(digest, quarter);
                 }
                 is_owed
@@ -350,23 +361,15 @@ impl Deduper {
     }
 
     fn learn_pending(&mut self, quarter: i64, first: &mut [bool]) {
-        let Self { state: State { rule, timeline, .. }, pending, counts, .. } = self;
+        let Self { state, pending, counts, .. } = self;
         if pending.len() == 0 {
             return;
         }
-        let used = timeline.sum(Stages::bytes);
-        let spare_bytes = if self.stuck_at.is_some_and(|stuck| used >= stuck) {
-            0
-        } else {
-            self.max_memory.saturating_sub(used)
-        };
+        let spare_bytes = self.max_memory.saturating_sub(state.timeline.sum(Stages::bytes));
         // A stage takes a generation's share at most, or a high guess would starve the next ones.
-        let sharers = if rule.window.is_some() { STEADY_GENERATIONS as u64 } else { 1 };
+        let sharers = if state.rule.window.is_some() { STEADY_GENERATIONS as u64 } else { 1 };
         let allowance = Allowance { spare_bytes, stage_bytes: self.max_memory / sharers };
-        // A time ahead of the front may be wild, and then its generation stays nearly empty.
-        let is_doubtful = timeline.position.front.is_some() && timeline.is_ahead(quarter);
-        let expected = self.expected.filter(|_| !is_doubtful);
-        let stages = timeline.generation(quarter, |guess| rule.stages(guess.or(expected)));
+        let stages = &mut state.generation(quarter, self.expected).stages;
         let before = stages.count();
         let outcome = stages.learn(pending, first, allowance);
         let learned = stages.count() - before;
@@ -374,10 +377,8 @@ impl Deduper {
             pending.mark(first, true);
             counts.unlearned += pending.len() as u64;
             counts.unrated += pending.len() as u64;
-            self.stuck_at = Some(timeline.sum(Stages::bytes));
-        } else if spare_bytes > 0 {
-            self.stuck_at = None;
         }
+        let timeline = &state.timeline;
         self.uncommitted |= learned > 0;
         counts.unrated += learned;
         if counts.unrated > timeline.sum(Stages::count) / RATE_REFRESH_PARTS + RATE_REFRESH_PARTS {
@@ -386,11 +387,10 @@ impl Deduper {
         }
     }
 
-    fn finish_batch(&mut self, front_before: Option<i64>, first: &[bool]) {
+    fn finish_batch(&mut self, first: &[bool]) {
         self.repaid.clear();
-        if self.state.timeline.position.front != front_before {
-            self.state.forget_expired_refusals();
-        }
+        self.repaid.shrink_to_fit();
+        self.state.forget_expired_refusals();
         self.counts.read += first.len() as u64;
         self.counts.emitted += count_true(first);
     }

@@ -3,7 +3,7 @@
 use super::stages::{Allowance, Pending, Stages};
 use crate::error::Result;
 use crate::filter::BloomFilter;
-use crate::key::{Key, Keys, window};
+use crate::key::{Each, Key, Keys, window};
 use crate::probe::{Prober, check_one_answer_per_key};
 
 /// Keys are judged in runs whose digests stay in L2 while each stage sees them.
@@ -42,7 +42,7 @@ impl GrowingFilter {
     /// Adds a key, and returns whether it was new. Fails if growing needs more memory than there is.
     pub fn insert(&mut self, key: impl Key) -> Result<bool> {
         let mut new = [false];
-        self.insert_new_batch([key], &mut new).map(|()| new[0])
+        self.insert_new_batch(Each(&[key]), &mut new).map(|()| new[0])
     }
 
     /// Adds every key of a batch. After an error, some of them may have been added.
@@ -57,7 +57,7 @@ impl GrowingFilter {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
         for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
-            self.pending.refill(&self.prober, window(&keys, start..start + new.len()));
+            self.pending.refill(&self.prober, window(&keys, start..start + new.len()), |_| true);
             self.stages.learn(&mut self.pending, new, Allowance::UNLIMITED)?;
         }
         Ok(())
@@ -75,7 +75,7 @@ impl GrowingFilter {
         found.fill(false);
         let mut pending = Pending::default();
         for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
-            pending.refill(&self.prober, window(&keys, start..start + found.len()));
+            pending.refill(&self.prober, window(&keys, start..start + found.len()), |_| true);
             pending.mark(found, true);
             self.stages.drop_known(&mut pending);
             pending.mark(found, false);

@@ -5,6 +5,7 @@ mod clock;
 mod deduper;
 mod growing;
 mod options;
+mod refused;
 mod stages;
 mod state;
 mod window;

@@ -12,7 +12,7 @@ use crate::filter::BloomFilter;
 use crate::format::FileType;
 use crate::hash::{HashAlgorithm, random_seed};
 use crate::key::Normalization;
-use crate::memory::{SystemMemory, check_available};
+use crate::machine::{SystemMemory, check_available};
 use crate::sizing::{Plan, check_rate};
 use crate::spec::{check_no_differences, difference};
 use crate::store::WriteLock;
@@ -29,6 +29,7 @@ pub struct DedupOptions {
     normalization: Normalization,
     window: Option<Duration>,
     key_rule: String,
+    allow_missing: bool,
     expected: Option<u64>,
     max_memory: Option<u64>,
     clock: Option<Box<dyn Clock>>,
@@ -61,6 +62,13 @@ impl DedupOptions {
     /// resuming with another is an error.
     pub fn key_rule(self, description: impl Into<String>) -> Self {
         Self { key_rule: description.into(), ..self }
+    }
+
+    /// Whether a null or absent part of a tuple, sequence or map is a value of its own. By default
+    /// such a key does not tell one record from another, so its record passes. A record whose
+    /// parts are all missing always does.
+    pub fn allow_missing(self, allow_missing: bool) -> Self {
+        Self { allow_missing, ..self }
     }
 
     /// About how many distinct keys will come, per window if there is one. A good guess saves
@@ -107,7 +115,7 @@ impl DedupOptions {
         } else {
             fresh
         };
-        self.start(state, Some((std::path::absolute(path).map_err(Error::io(path))?, lock)))
+        self.start(state, Some(lock))
     }
 
     fn fresh_state(&self) -> Result<State> {
@@ -148,11 +156,7 @@ impl DedupOptions {
         )
     }
 
-    fn start(
-        self,
-        state: State,
-        store: Option<(std::path::PathBuf, WriteLock)>,
-    ) -> Result<Deduper> {
+    fn start(self, state: State, store: Option<WriteLock>) -> Result<Deduper> {
         if let Some(expected) = self.expected.filter(|_| state.timeline.generations.is_empty()) {
             let wanted = Plan::for_rate(expected, state.rule.rate).map(|plan| plan.bytes());
             check_available(match self.max_memory {
@@ -164,6 +168,7 @@ impl DedupOptions {
             self.max_memory.or_else(|| Some(SystemMemory::read()?.total / 2)).unwrap_or(u64::MAX);
         Deduper::start(
             state,
+            self.allow_missing,
             self.expected,
             max_memory,
             self.clock.unwrap_or_else(|| Box::new(system_clock())),

@@ -1,9 +1,8 @@
 //! Growth: a chain of filters, each opened when the last is full, under one budget of rate.
 
-use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
-use crate::key::{Digest, Digests, Keys, Kinds};
+use crate::key::{Digest, Digests, Keys, Kinds, Parts};
 use crate::probe::Prober;
 use crate::sizing::Plan;
 use crate::spec::{Header, Spec};
@@ -30,7 +29,7 @@ const MIN_CAPACITY: u64 = 256;
 /// Holds [`MIN_CAPACITY`] keys at any rate, so a limit on one stage never goes below it.
 const MIN_STAGE_BYTES: u64 = 4096;
 
-/// Doubling reaches the largest filter in half as many. It bounds what a saved state can ask for.
+/// Bounds what a saved state can ask for. Stages that double reach the largest filter within 32.
 pub(super) const MAX_STAGES: usize = 64;
 
 /// The memory that growth may take.
@@ -74,15 +73,20 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    /// Starts over with the keys of a batch, and returns their kinds.
-    pub(super) fn refill(&mut self, prober: &Prober, keys: impl Keys) -> Kinds {
+    /// Starts over with the keys of a batch whose parts it `accepts`, and returns the kinds met.
+    pub(super) fn refill(
+        &mut self,
+        prober: &Prober,
+        keys: impl Keys,
+        accepts: impl Fn(Parts) -> bool,
+    ) -> Kinds {
         self.digests.resize(keys.size(), 0);
         self.positions.resize(keys.size(), 0);
         let (digests, positions, mut count) =
             (self.digests.as_mut_slice(), self.positions.as_mut_slice(), 0);
-        let kinds = prober.for_each_digest(keys, |position, digest| {
+        let kinds = prober.for_each_digest(keys, |position, digest, parts| {
             (digests[count], positions[count]) = (digest, position);
-            count += 1;
+            count += usize::from(accepts(parts));
         });
         self.truncate(count);
         kinds
@@ -220,8 +224,8 @@ impl Stages {
     fn grow(&mut self, spare_bytes: u64) -> Result<u64> {
         let refused = |needed| Err(Error::OutOfMemory { needed, available: Some(spare_bytes) });
         // At the limit this is asked again for every batch, so it must be quick.
-        if spare_bytes == 0 || self.stages.len() >= MAX_STAGES {
-            return refused(BLOCK_BYTES as u64);
+        if spare_bytes < MIN_STAGE_BYTES || self.stages.len() >= MAX_STAGES {
+            return refused(MIN_STAGE_BYTES);
         }
         // A key takes more than a bit, and an absurd count would have no plan to shrink.
         let mut plan = self.next_plan(spare_bytes.saturating_mul(8).max(MIN_CAPACITY))?;

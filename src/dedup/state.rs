@@ -1,7 +1,6 @@
 //! What a deduper remembers, and its file: a header, a directory, and a filter for each stage.
 //! `docs/format.md` is the specification.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -9,8 +8,9 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::refused::Refused;
 use super::stages::{MAX_STAGES, Stage, Stages};
-use super::window::{MAX_GENERATIONS, Position, Timeline};
+use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline};
 use crate::block::BLOCK_BYTES;
 use crate::error::Result;
 use crate::format::{
@@ -19,7 +19,7 @@ use crate::format::{
 use crate::key::{Digest, Kind, Kinds};
 use crate::sizing::check_rate;
 use crate::spec::Spec;
-use crate::store::{replace, with_stored};
+use crate::store::{WriteLock, replace, with_stored};
 
 /// Stands for "none" in a field that holds a time.
 const NO_TIME: i64 = i64::MIN;
@@ -53,8 +53,7 @@ pub(super) struct State {
     pub(super) timeline: Timeline,
     /// The latest arrival time, in nanoseconds since 1970.
     pub(super) latest_arrival: Option<i64>,
-    /// The digests of keys that were learned, but whose records a sink then refused.
-    pub(super) refused: BTreeSet<u128>,
+    pub(super) refused: Refused,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -69,9 +68,8 @@ struct StateFields {
     refused: u64,
     key_rule_bytes: u64,
     directory_checksum: u64,
-    earliest_ahead: i64,
-    ahead_in_a_row: u32,
-    late_in_a_row: u32,
+    unused: [u32; 3],
+    idle_records: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -99,20 +97,28 @@ impl State {
             kinds: Kinds::default(),
             timeline: Timeline::default(),
             latest_arrival: None,
-            refused: BTreeSet::new(),
+            refused: Refused::default(),
         }
+    }
+
+    /// The generation of `quarter`, opened if need be for about `expected` keys.
+    pub(super) fn generation(&mut self, quarter: i64, expected: Option<u64>) -> &mut Generation {
+        self.timeline.generation(quarter, expected, |guess| self.rule.stages(guess))
     }
 
     /// A refused key that no generation holds is first anyway, and may never be retried.
     pub(super) fn forget_expired_refusals(&mut self) {
-        self.refused.retain(|&bits| {
+        if !std::mem::take(&mut self.timeline.has_freed) {
+            return;
+        }
+        self.refused.retain(|bits| {
             let digest = Digest::new(Kind::Text, bits);
             self.timeline.generations.iter().any(|generation| generation.stages.contains(digest))
         });
     }
 
-    pub(super) fn save(&self, path: &Path) -> Result<()> {
-        replace(path, FileType::DedupState, |out| self.write_to(out))
+    pub(super) fn save(&self, lock: &WriteLock) -> Result<()> {
+        replace(lock, FileType::DedupState, self.rule.hashing.hash, |out| self.write_to(out))
     }
 
     pub(super) fn load(path: &Path) -> Result<Self> {
@@ -127,14 +133,13 @@ impl State {
         };
         let listed: Vec<_> =
             stages().map(|(quarter, stage)| StageFields { quarter, count: stage.count }).collect();
-        let refused: Vec<u128> = self.refused.iter().copied().collect();
+        let refused = self.refused.ascending();
         let directory = [
             bytemuck::cast_slice(&listed),
             bytemuck::cast_slice(&refused),
             self.rule.key_rule.as_bytes(),
         ];
-        let Position { front, ahead, late_in_a_row } = self.timeline.position;
-        let (ahead_in_a_row, earliest_ahead) = ahead.unwrap_or((0, NO_TIME));
+        let Position { front, idle_records } = self.timeline.position();
         let fields = StateFields {
             hashing: HashingFields::new(&self.rule.hashing, self.kinds),
             rate: self.rule.rate,
@@ -145,9 +150,8 @@ impl State {
             refused: refused.len() as u64,
             key_rule_bytes: self.rule.key_rule.len() as u64,
             directory_checksum: checksum(directory),
-            earliest_ahead,
-            ahead_in_a_row,
-            late_in_a_row,
+            unused: [0; 3],
+            idle_records,
         };
         write_envelope(FileType::DedupState, fields, out)?;
         directory.iter().try_for_each(|part| out.write_all(part))?;
@@ -180,16 +184,10 @@ impl State {
             String::from_utf8(key_rule).map_err(|_| stored.damaged("its key rule is not text"))?;
         let mut state = Self::new(Rule { hashing, rate: fields.rate, window, key_rule });
         state.kinds = kinds;
-        state.refused = refused.into_iter().collect();
+        state.refused = refused.into();
         state.latest_arrival = (fields.latest_arrival != NO_TIME).then_some(fields.latest_arrival);
-        state.timeline.position = Position {
-            front: (fields.front != NO_TIME).then_some(fields.front),
-            ahead: (fields.ahead_in_a_row > 0)
-                .then_some((fields.ahead_in_a_row, fields.earliest_ahead)),
-            late_in_a_row: fields.late_in_a_row,
-        };
         let generations = || listed.chunk_by(|a, b| a.quarter == b.quarter);
-        if !state.timeline.position.is_in_range()
+        if u64::from(fields.idle_records) > PATIENCE
             || generations().count() > state.rule.generations()
             || generations().any(|stages| stages.len() > MAX_STAGES)
         {
@@ -204,13 +202,21 @@ impl State {
             let belongs = Spec { blocks: 1, blocks_per_key: 1, ..header.spec } == hashing
                 && count <= header.capacity
                 && header.capacity <= header.spec.bytes() * 8;
-            let stages = state.timeline.generation(quarter, |_| state.rule.stages(None));
+            let generations = &mut state.timeline.generations;
+            let stages = match generations.iter().position(|known| known.quarter == quarter) {
+                Some(index) => &mut generations[index].stages,
+                None => &mut state.timeline.push(quarter, state.rule.stages(None)).stages,
+            };
             stages.stages.push(Stage { filter, count });
             if !belongs || stages.unspent_rate() <= 0.0 || padding.iter().any(|&byte| byte != 0) {
                 return Err(stored.damaged("a stage does not belong to it"));
             }
         }
         stored.check_ends_at(offset)?;
+        state.timeline.resume(Position {
+            front: (fields.front != NO_TIME).then_some(fields.front),
+            idle_records: fields.idle_records,
+        });
         Ok(state)
     }
 }

@@ -3,8 +3,10 @@
 //! Time is cut into quarters of the window, and a generation holds the keys emitted in one
 //! quarter. A record is checked against the generations within four quarters of its own, so a key
 //! is suppressed for at least one window and less than 1.25. That depends on the record's own time
-//! alone. The stream's *front* only decides when memory is freed and what is too late to judge, so
-//! a wrong front can let duplicates through but never drop a record.
+//! alone, so freeing a generation too soon can let duplicates through but never drop a record.
+//!
+//! Records may come from hosts whose clocks disagree, so no one time says what has expired. A
+//! generation is freed once records have stopped asking for it.
 
 use std::time::Duration;
 
@@ -13,26 +15,31 @@ use super::stages::Stages;
 /// The quarters in a window.
 const REACH: i64 = 4;
 
-/// Quarters kept behind the front: its reach, and one more for records slightly out of order.
+/// Quarters kept behind a record: its reach, and one more for records slightly out of order.
 const KEPT_BEHIND: i64 = REACH + 1;
 
-/// Generations alive in a steady stream: the front and those behind it.
+/// Generations alive in a steady stream: the latest and those kept behind it.
 pub(super) const STEADY_GENERATIONS: usize = KEPT_BEHIND as usize + 1;
 
-/// Generations alive at once, which share the rate: as many again for times ahead of the front.
+/// Generations alive at once, which share the rate: enough for two clocks.
 pub(super) const MAX_GENERATIONS: usize = 2 * STEADY_GENERATIONS;
 
-/// This many new keys in a row from far ahead mean that time really jumped.
-const JUMP_WITNESSES: u32 = 3;
+/// After this many records in a row that had no use for an old generation, time really jumped.
+pub(super) const PATIENCE: u64 = 10_000;
 
-/// This many late records in a row mean a replay, or that the front followed a wrong clock.
-const REWIND_WITNESSES: u32 = 10_000;
+/// Fewer keys at one time may be a wild timestamp, and being behind that is not being late.
+const KEYS_OF_A_STREAM: u64 = 3;
 
 /// The keys emitted in one quarter of a window. With no window there is one, for ever.
 #[derive(Debug)]
 pub(super) struct Generation {
     pub(super) quarter: i64,
     pub(super) stages: Stages,
+    /// It began more than a window behind the stream, so the keys before it may be forgotten.
+    pub(super) is_late: bool,
+    /// The timeline's count of records when it was opened, and when one last looked back at it.
+    opened_at: u64,
+    used_at: u64,
 }
 
 /// The quarter of `window` that a time, in nanoseconds since 1970, falls in.
@@ -46,71 +53,67 @@ pub(super) fn in_reach(a: i64, b: i64) -> bool {
     a.abs_diff(b) <= REACH as u64
 }
 
-/// Where the stream is. All of it is saved, since short runs must add up to a jump or a rewind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Where the stream is. It is saved, since short runs must add up to a jump in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Position {
-    /// The quarter that the stream has reached.
+    /// The quarter of the last record.
     pub(super) front: Option<i64>,
-    /// The run of new keys far ahead of the front: how many, and their earliest quarter.
-    pub(super) ahead: Option<(u32, i64)>,
-    pub(super) late_in_a_row: u32,
-}
-
-impl Position {
-    pub(super) fn is_in_range(&self) -> bool {
-        self.ahead.is_none_or(|(count, _)| count < JUMP_WITNESSES)
-            && self.late_in_a_row <= REWIND_WITNESSES
-    }
+    /// The records since one had a use for any generation that has expired at the front.
+    pub(super) idle_records: u32,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Timeline {
     pub(super) generations: Vec<Generation>,
-    pub(super) position: Position,
+    /// Whether a generation has been freed since its owner last reset this.
+    pub(super) has_freed: bool,
+    front: Option<i64>,
+    records: u64,
 }
 
 impl Timeline {
-    /// Moves the front, and frees the generations that fall behind it.
+    pub(super) fn position(&self) -> Position {
+        let idle = self
+            .generations
+            .iter()
+            .filter(|generation| self.front.is_some_and(|front| has_expired_at(generation, front)))
+            .map(|generation| self.records - generation.used_at);
+        Position { front: self.front, idle_records: idle.min().unwrap_or(0).min(PATIENCE) as u32 }
+    }
+
+    /// Continues from a saved position, once the saved generations are open.
+    pub(super) fn resume(&mut self, Position { front, idle_records }: Position) {
+        self.records = idle_records.into();
+        front.into_iter().for_each(|quarter| self.touch(quarter));
+    }
+
+    /// Moves to a time from our own clock, which is trusted: all that is behind it has expired.
     pub(super) fn move_to(&mut self, quarter: i64) {
-        self.position = Position { front: Some(quarter), ..Position::default() };
-        self.generations
-            .retain(|generation| generation.quarter >= quarter.saturating_sub(KEPT_BEHIND));
+        self.touch(quarter);
+        self.free(|generation| has_expired_at(generation, quarter));
     }
 
-    /// Takes in `records` in a row that claim `quarter`, and returns how many of them, from the
-    /// first, are too late to judge.
-    pub(super) fn admit(&mut self, quarter: i64, records: usize) -> usize {
-        let position = &mut self.position;
-        let Some(front) = position.front else { return 0 };
-        if quarter < front.saturating_sub(REACH) {
-            let late = records.min((REWIND_WITNESSES - position.late_in_a_row) as usize);
-            position.late_in_a_row += late as u32;
-            position.ahead = None;
-            if late < records {
-                self.move_to(quarter);
-            }
-            return late;
-        }
-        position.late_in_a_row = 0;
-        if quarter <= front.saturating_add(1) {
-            self.move_to(front.max(quarter));
-        }
-        0
+    /// Counts `records` in a row that claimed `quarter`, once they are judged.
+    pub(super) fn pass(&mut self, quarter: i64, records: usize) {
+        self.records += records as u64;
+        self.touch(quarter);
+        let now = self.records;
+        self.free(|old| has_expired_at(old, quarter) && now - old.used_at >= PATIENCE);
     }
 
-    /// Whether the front has yet to reach `quarter`.
-    pub(super) fn is_ahead(&self, quarter: i64) -> bool {
-        Some(quarter) > self.position.front
+    fn touch(&mut self, quarter: i64) {
+        self.front = Some(quarter);
+        // Not those ahead, or a slow clock would keep all that a fast one has left behind.
+        let is_used = |it: &&mut Generation| it.quarter <= quarter && in_reach(it.quarter, quarter);
+        for generation in self.generations.iter_mut().filter(is_used) {
+            generation.used_at = self.records;
+        }
     }
 
-    /// Notes a new key far ahead of the front as a witness of a jump. Repeats are no witnesses,
-    /// as one wild record may come many times.
-    pub(super) fn witness(&mut self, quarter: i64) {
-        let (count, earliest) = self.position.ahead.unwrap_or((0, quarter));
-        match (count + 1, earliest.min(quarter)) {
-            (JUMP_WITNESSES, earliest) => self.move_to(earliest),
-            run => self.position.ahead = Some(run),
-        }
+    pub(super) fn free(&mut self, is_done: impl Fn(&Generation) -> bool) {
+        let before = self.generations.len();
+        self.generations.retain(|generation| !is_done(generation));
+        self.has_freed |= self.generations.len() < before;
     }
 
     /// The generations, other than its own, that judge a record of `quarter`.
@@ -121,53 +124,83 @@ impl Timeline {
         self.generations.iter().rev().filter(judges).map(|generation| &generation.stages)
     }
 
-    /// The generation of `quarter`. If there is none, `open` makes it, given a guess at its count.
+    /// The generation of `quarter`. If there is none, `open` makes it, given a guess at its count:
+    /// from the generations before it, or else `expected` unless its time may be wild.
     pub(super) fn generation(
         &mut self,
         quarter: i64,
+        expected: Option<u64>,
         open: impl FnOnce(Option<u64>) -> Stages,
-    ) -> &mut Stages {
-        let index = self
-            .generations
-            .iter()
-            .position(|generation| generation.quarter == quarter)
-            .unwrap_or_else(|| {
-                let stages = open(self.guess_count(quarter));
-                self.make_room();
-                self.generations.push(Generation { quarter, stages });
-                self.generations.len() - 1
-            });
-        &mut self.generations[index].stages
+    ) -> &mut Generation {
+        if let Some(index) = self.generations.iter().position(|it| it.quarter == quarter) {
+            return &mut self.generations[index];
+        }
+        let continues = (1..=REACH).any(|back| self.before(quarter, back).is_some());
+        let expected = expected.filter(|_| continues || self.generations.is_empty());
+        let stages = open(self.guess_count(quarter).or(expected));
+        let is_late = !continues && self.is_behind_stream(quarter);
+        self.make_room(quarter);
+        let generation = self.push(quarter, stages);
+        generation.is_late = is_late;
+        generation
+    }
+
+    pub(super) fn push(&mut self, quarter: i64, stages: Stages) -> &mut Generation {
+        let (opened_at, used_at) = (self.records, self.records);
+        self.generations.push(Generation { quarter, stages, is_late: false, opened_at, used_at });
+        self.generations.last_mut().expect("it was just pushed")
+    }
+
+    fn before(&self, quarter: i64, back: i64) -> Option<&Generation> {
+        self.generations.iter().find(|it| Some(it.quarter) == quarter.checked_sub(back))
+    }
+
+    fn is_behind_stream(&self, quarter: i64) -> bool {
+        self.front.is_some_and(|front| {
+            let near_front = self.generations.iter().filter(|it| in_reach(it.quarter, front));
+            quarter < front.saturating_sub(REACH)
+                && near_front.map(|it| it.stages.count()).sum::<u64>() >= KEYS_OF_A_STREAM
+        })
     }
 
     /// A quarter more than the lesser of the two generations before, so that a steady stream
     /// needs one stage per generation and a burst is not paid for twice.
     fn guess_count(&self, quarter: i64) -> Option<u64> {
-        let count = |back: i64| {
-            let generation = self
-                .generations
-                .iter()
-                .find(|generation| Some(generation.quarter) == quarter.checked_sub(back));
-            generation.map(|generation| generation.stages.count())
-        };
+        let count = |back| self.before(quarter, back).map(|generation| generation.stages.count());
         Some(count(1)?.min(count(2)?))
             .filter(|&count| count > 0)
             .map(|count| count.saturating_add(count / 4 + 64))
     }
 
-    /// Forgets the smallest generation ahead of the front, which is the likeliest to be wild.
-    fn make_room(&mut self) {
+    /// Frees what a clock leaves behind as it enters `quarter`, unless another clock has used it
+    /// during the quarter before. If that is not enough, it forgets the generation with the fewest
+    /// keys for how long it has been idle, which is the likeliest to be wild or done with.
+    fn make_room(&mut self, quarter: i64) {
+        if let Some(since) = self.before(quarter, 1).map(|previous| previous.opened_at) {
+            self.free(|old| {
+                has_expired_at(old, quarter)
+                    && old.quarter.abs_diff(quarter) < MAX_GENERATIONS as u64
+                    && old.used_at <= since
+            });
+        }
         if self.generations.len() >= MAX_GENERATIONS {
-            let worth = |generation: &Generation| {
-                (!self.is_ahead(generation.quarter), generation.stages.count())
-            };
-            let least =
-                (0..self.generations.len()).min_by_key(|&index| worth(&self.generations[index]));
-            self.generations.remove(least.unwrap_or_default());
+            let worth =
+                |it: &Generation| it.stages.count() as f64 / (self.records - it.used_at + 1) as f64;
+            let least = self
+                .generations
+                .iter()
+                .filter(|generation| !in_reach(generation.quarter, quarter))
+                .min_by(|a, b| worth(a).total_cmp(&worth(b)))
+                .map(|generation| generation.quarter);
+            self.free(|generation| Some(generation.quarter) == least);
         }
     }
 
     pub(super) fn sum<T: std::iter::Sum>(&self, of: impl Fn(&Stages) -> T) -> T {
         self.generations.iter().map(|generation| of(&generation.stages)).sum()
     }
+}
+
+fn has_expired_at(generation: &Generation, quarter: i64) -> bool {
+    generation.quarter < quarter.saturating_sub(KEPT_BEHIND)
 }

@@ -59,6 +59,7 @@ impl BloomFilter {
             |(ours, theirs)| how.blocks(ours, theirs),
         );
         self.header.kinds = how.kinds(self.header.kinds, other.header.kinds);
+        self.provenance.absorb(&other.provenance);
         Ok(())
     }
 }

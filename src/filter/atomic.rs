@@ -13,6 +13,7 @@ use crate::hash::KeyHasher;
 use crate::key::{Digest, Key, Keys, Kinds, window};
 use crate::memory::{Blocks, SharedBlocks};
 use crate::probe::{Line, Prober, Word, check_one_answer_per_key};
+use crate::provenance::Provenance;
 use crate::spec::Header;
 
 /// Enough locks that threads with different keys seldom meet.
@@ -42,6 +43,7 @@ pub struct AtomicBloomFilter {
     kinds: AtomicU8,
     prober: Prober,
     blocks: SharedBlocks,
+    provenance: Provenance,
     stripes: Box<[Stripe; STRIPES]>,
 }
 
@@ -84,7 +86,7 @@ impl AtomicBloomFilter {
     /// See [`BloomFilter::contains`].
     #[inline]
     pub fn contains(&self, key: impl Key) -> bool {
-        self.prober.contains_one(&self.blocks, self.prober.hasher.digest(key))
+        self.prober.contains_key(&self.blocks, key)
     }
 
     /// Adds every key of a batch.
@@ -160,7 +162,12 @@ impl AtomicBloomFilter {
                 copy.iter_mut().zip(piece).for_each(|(copy, block)| *copy = Block(block.words()));
             },
         );
-        Ok(BloomFilter { header: self.header(), prober: self.prober.clone(), blocks })
+        Ok(BloomFilter {
+            header: self.header(),
+            prober: self.prober.clone(),
+            blocks,
+            provenance: self.provenance.for_copy(),
+        })
     }
 
     /// Reads first, so that threads do not fight over a cache line that hardly ever changes.
@@ -189,13 +196,14 @@ fn insert_once<G>(
 }
 
 impl From<BloomFilter> for AtomicBloomFilter {
-    fn from(BloomFilter { header, prober, blocks }: BloomFilter) -> Self {
+    fn from(BloomFilter { header, prober, blocks, provenance }: BloomFilter) -> Self {
         let stripes = Box::new(std::array::from_fn(|_| Stripe::default()));
         Self {
             header,
             kinds: AtomicU8::new(header.kinds.0),
             prober,
             blocks: SharedBlocks::new(blocks),
+            provenance,
             stripes,
         }
     }
@@ -207,6 +215,7 @@ impl From<AtomicBloomFilter> for BloomFilter {
             header: filter.header(),
             prober: filter.prober,
             blocks: filter.blocks.into_exclusive(),
+            provenance: filter.provenance,
         }
     }
 }

@@ -92,7 +92,7 @@ impl Collector {
 
     fn insert_run(&self, keys: impl Keys) -> Result<()> {
         let mut digests = Vec::with_capacity(keys.size());
-        let kinds = self.prober.for_each_digest(keys, |_, bits| digests.push(bits));
+        let kinds = self.prober.for_each_digest(keys, |_, bits, _| digests.push(bits));
         let coarsest = self.sample_bits.load(Relaxed);
         let candidates: Vec<u128> =
             digests.iter().copied().filter(|bits| bits.trailing_zeros() >= coarsest).collect();

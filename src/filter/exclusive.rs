@@ -5,9 +5,10 @@ use std::fmt;
 use super::Builder;
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kind, Kinds};
+use crate::key::{Each, Key, Keys, Kind, Kinds};
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
+use crate::provenance::Provenance;
 use crate::simd::{Backend, SimdLevel};
 use crate::spec::Header;
 
@@ -37,6 +38,7 @@ pub struct BloomFilter {
     pub(crate) header: Header,
     pub(crate) prober: Prober,
     pub(crate) blocks: Blocks,
+    pub(crate) provenance: Provenance,
 }
 
 impl BloomFilter {
@@ -60,7 +62,12 @@ impl BloomFilter {
     }
 
     pub(crate) fn from_parts(header: Header, blocks: Blocks) -> Result<Self> {
-        Ok(Self { header, prober: Prober::new(&header.spec)?, blocks })
+        Ok(Self {
+            header,
+            prober: Prober::new(&header.spec)?,
+            blocks,
+            provenance: Provenance::default(),
+        })
     }
 
     /// The spec, capacity, rate and kinds of key.
@@ -113,7 +120,7 @@ impl BloomFilter {
     /// not. Kinds of key never match each other: 123 is not "123".
     #[inline]
     pub fn contains(&self, key: impl Key) -> bool {
-        self.prober.contains_one(&self.blocks, self.prober.hasher.digest(key))
+        self.prober.contains_key(&self.blocks, key)
     }
 
     /// Adds every key of a batch.
@@ -156,8 +163,10 @@ impl BloomFilter {
             header: self.header,
             prober: self.prober.clone(),
             blocks: Blocks::zeroed(self.header.spec.blocks)?,
+            provenance: Provenance::default(),
         };
         copy.union(self)?;
+        copy.provenance = self.provenance.for_copy();
         Ok(copy)
     }
 }
@@ -190,24 +199,27 @@ fn next_batch<K>(keys: &mut impl Iterator<Item = K>, batch: &mut Vec<K>) -> bool
     batch.len() == ITERATOR_BATCH
 }
 
-pub(super) fn for_each_batch<K>(keys: impl IntoIterator<Item = K>, mut visit: impl FnMut(&[K])) {
+pub(super) fn for_each_batch<K>(
+    keys: impl IntoIterator<Item = K>,
+    mut visit: impl FnMut(Each<'_, K>),
+) {
     let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
     while more {
         more = next_batch(&mut keys, &mut batch);
-        visit(&batch);
+        visit(Each(&batch));
     }
 }
 
 pub(super) fn answer_in_batches<K>(
     keys: impl IntoIterator<Item = K>,
-    answer: impl Fn(&[K], &mut [bool]),
+    answer: impl Fn(Each<'_, K>, &mut [bool]),
 ) -> impl Iterator<Item = bool> {
     let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
     let batches = std::iter::from_fn(move || {
         more.then(|| {
             more = next_batch(&mut keys, &mut batch);
             let mut found = vec![false; batch.len()];
-            answer(&batch, &mut found);
+            answer(Each(&batch), &mut found);
             found
         })
     });

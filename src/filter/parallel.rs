@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::exclusive::ITERATOR_BATCH;
 use super::{BloomFilter, Loader};
 use crate::block::BLOCK_BYTES;
-use crate::key::{Canonical, Digests, Key, Keys, Kinds, window};
+use crate::key::{Canonical, Digests, Each, Key, Keys, Kinds, window};
 use crate::memory::Blocks;
 use crate::probe::{Line, Prober, check_one_answer_per_key};
 use crate::simd::MEDIUM_BYTES;
@@ -132,17 +132,17 @@ pub(super) fn par_contains(
 /// Gathers the keys of a parallel iterator into batches.
 pub(super) fn par_for_each_batch<K: Send>(
     keys: impl ParallelIterator<Item = K>,
-    visit: impl Fn(&[K]) + Sync + Send,
+    visit: impl Fn(Each<'_, K>) + Sync + Send,
 ) {
     let gather = |mut batch: Vec<K>, key| {
         if batch.len() == ITERATOR_BATCH {
-            visit(&batch);
+            visit(Each(&batch));
             batch.clear();
         }
         batch.push(key);
         batch
     };
-    keys.fold(Vec::new, gather).for_each(|rest| visit(&rest));
+    keys.fold(Vec::new, gather).for_each(|rest| visit(Each(&rest)));
 }
 
 impl BloomFilter {
@@ -234,7 +234,7 @@ impl BloomFilter {
                 let (start, mut count) = (round + task * task_keys, 0);
                 let kinds = self.prober.for_each_digest(
                     window(keys, start..start + digests.len()),
-                    |_, digest| {
+                    |_, digest, _| {
                         digests[count] = digest;
                         count += 1;
                     },
@@ -275,7 +275,7 @@ impl<K: Key + Send> ParallelExtend<K> for BloomFilter {
     fn par_extend<I: IntoParallelIterator<Item = K>>(&mut self, keys: I) {
         let keys = keys.into_par_iter();
         if keys.opt_len().is_some_and(|count| !is_worth_threads(count)) {
-            return self.insert_batch(keys.collect::<Vec<K>>());
+            return self.insert_batch(Each(&keys.collect::<Vec<K>>()));
         }
         let loader = self.loader();
         par_for_each_batch(keys, |batch| loader.insert_batch(batch));

@@ -1,53 +1,20 @@
 //! A chunk of records, with the key of each.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::chunks::Buffer;
+use super::chunks::Chunk;
 use super::csv::CsvHeader;
+use super::field::{Field, Span};
 use super::json;
+use super::wording::excerpt;
 use crate::error::{Error, Result};
 use crate::key::{Canonical, Decimal, Encoder, Key, Keys, Value};
-
-/// A range of a chunk, which the limit on records keeps far below 4 GiB.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Span(u32, u32);
-
-impl Span {
-    #[inline(always)]
-    pub(super) fn of(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.0 as usize..self.1 as usize]
-    }
-}
-
-impl From<Range<usize>> for Span {
-    #[inline(always)]
-    fn from(range: Range<usize>) -> Self {
-        Self(range.start as u32, range.end as u32)
-    }
-}
-
-/// The value of one field in one record.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Field {
-    Missing,
-    /// Text that stands in the chunk as it is.
-    Text(Span),
-    /// Text in the batch's `unescaped` bytes.
-    Unescaped(Span),
-    /// A JSON object or array in the chunk, known to be valid.
-    Json(Span),
-    Signed(i64),
-    Unsigned(u64),
-    /// A wider integer, as its text in the `unescaped` bytes.
-    Decimal(Span),
-}
 
 /// Neighbouring records of one input, and their keys.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub(super) buffer: Buffer,
+    pub(super) chunk: Chunk,
     pub(super) origin: Arc<str>,
     pub(super) header: Option<Arc<CsvHeader>>,
     pub(super) input_position: u64,
@@ -65,14 +32,25 @@ pub(super) struct Parsed {
     pub(super) width: usize,
     pub(super) unescaped: Vec<u8>,
     pub(super) times: Vec<Option<SystemTime>>,
+    pub(super) time_fields: Vec<Field>,
+    /// The elements of arrays, and the record of each.
+    pub(super) elements: Vec<Field>,
+    pub(super) element_records: Vec<u32>,
+    pub(super) doubtful: Vec<u32>,
+    pub(super) malformed: Vec<u32>,
     pub(super) records: u64,
     pub(super) lines: u64,
     pub(super) blank: u64,
     /// Malformed records are among these, and blank ones are not.
     pub(super) no_key: u64,
-    pub(super) malformed: u64,
+    /// The malformed records whose only fault is the kind of their key.
+    pub(super) other_kind: u64,
     /// The lines before the first malformed record, and what is wrong with it.
     pub(super) first_malformed: Option<(u64, String)>,
+    /// Likewise for the first record with a key and no time that can be read.
+    pub(super) first_timeless: Option<(u64, String)>,
+    /// Why the input cannot be read past these records.
+    pub(super) fault: Option<String>,
     /// For each of the rule's names, whether any record had it.
     pub(super) seen: Vec<bool>,
 }
@@ -91,7 +69,9 @@ impl Batch {
     /// The bytes of each record, with its line ending.
     pub fn records(&self) -> impl Iterator<Item = &[u8]> {
         let starts = std::iter::once(&0).chain(&self.parsed.ends);
-        starts.zip(&self.parsed.ends).map(|(&start, &end)| Span(start, end).of(self.buffer.bytes()))
+        starts
+            .zip(&self.parsed.ends)
+            .map(|(&start, &end)| Span(start, end).of(self.chunk.buffer.bytes()))
     }
 
     /// The key of each record. A record that is blank or malformed, or in which a field is
@@ -99,12 +79,45 @@ impl Batch {
     pub fn keys(&self) -> impl Keys + Sync {
         let Parsed { ends, fields, width, unescaped, .. } = &self.parsed;
         RecordKeys {
-            chunk: self.buffer.bytes(),
+            chunk: self.chunk.buffer.bytes(),
             unescaped,
             fields,
             width: *width,
             size: ends.len(),
         }
+    }
+
+    /// Under [`KindRule::OrArrayOf`](super::KindRule::OrArrayOf), the elements of the records whose
+    /// field is an array: the key of each, and the index of its record, which has no key itself.
+    pub fn elements(&self) -> (impl Keys + Sync, &[u32]) {
+        let Parsed { elements, element_records, unescaped, .. } = &self.parsed;
+        let chunk = self.chunk.buffer.bytes();
+        let keys =
+            RecordKeys { chunk, unescaped, fields: elements, width: 1, size: elements.len() };
+        (keys, element_records)
+    }
+
+    /// The indices of the records that could not be parsed, in order.
+    pub fn malformed(&self) -> &[u32] {
+        &self.parsed.malformed
+    }
+
+    /// The indices of the CSV rows that follow a stray quote, and may be the lines of one cell.
+    /// They have keys, so that none is missed, but dropping one as a repeat could spoil that cell.
+    pub fn doubtful(&self) -> &[u32] {
+        &self.parsed.doubtful
+    }
+
+    /// Whether the input ended inside the record that this batch holds, with no line ending or in
+    /// an open quote. That may be all of the record, or as much as its writer has written so far.
+    pub fn is_cut(&self) -> bool {
+        self.chunk.is_cut
+    }
+
+    /// The time field of a record as it was written, shortened and made safe to print.
+    pub fn time_text(&self, record: usize) -> String {
+        let field = self.parsed.time_fields.get(record).unwrap_or(&Field::Missing);
+        excerpt(field.text(self.chunk.buffer.bytes(), &self.parsed.unescaped))
     }
 
     /// The time of each record, if the rule has a time field.
@@ -120,12 +133,14 @@ impl Batch {
     /// Fails with the file, line and cause of the first malformed record, if there is one.
     /// Lines are known in the sink, not yet in a worker.
     pub fn check_well_formed(&self) -> Result<()> {
-        self.parsed.first_malformed.as_ref().map_or(Ok(()), |(lines_before, reason)| {
-            Err(Error::Input {
-                origin: self.origin.to_string(),
-                line: Some(self.first_line + lines_before),
-                reason: reason.clone(),
-            })
+        self.error_at(&self.parsed.first_malformed).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn error_at(&self, place: &Option<(u64, String)>) -> Option<Error> {
+        place.as_ref().map(|(lines_before, reason)| Error::Input {
+            origin: self.origin.to_string(),
+            line: Some(self.first_line + lines_before),
+            reason: reason.clone(),
         })
     }
 
@@ -137,7 +152,7 @@ impl Batch {
     /// If `selected` does not have one entry per record.
     pub fn select(&mut self, selected: &[bool]) -> &[u8] {
         assert_eq!(selected.len(), self.len(), "there must be one choice per record");
-        let (bytes, ends) = (self.buffer.bytes_mut(), &self.parsed.ends);
+        let (bytes, ends) = (self.chunk.buffer.bytes_mut(), &self.parsed.ends);
         let (mut kept, mut next) = (0, 0);
         let find = |from: usize, wanted: bool| {
             selected[from..].iter().position(|&choice| choice == wanted).map(|offset| from + offset)

@@ -1,74 +1,27 @@
 //! Cutting one input into chunks of whole records, as soon as they arrive.
 
-use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
-use memchr::{memchr2, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 
-use super::csv::{CsvHeader, RowEnds, Search};
+use super::csv::{self, CsvHeader, RowEnds, Strays};
+use super::decode::decode;
+use super::feed::{Buffer, Feed, MAX_RECORD_BYTES, NO_MEMORY, READ_BYTES};
+use super::json::MAX_STRUCTURED_BYTES;
 use super::rule::{Fields, Rule};
-use super::source::Stream;
+use super::source::{Source, Watch};
 
-/// The longest record, without its line ending.
-const MAX_RECORD_BYTES: usize = 256 << 20;
+/// The fields that one read may bring. With the key, time and digest of each record, they take a
+/// few times the bytes of a full read.
+const FIELDS_PER_READ: usize = 32 << 10;
 
-/// The most that one read asks for. A chunk and its keys then stay in a core's L2.
-pub(super) const READ_BYTES: usize = 192 << 10;
+/// An input that has gone this far with [`MANY_RETURNS`] and no LF ends its lines with CR, as
+/// classic Mac OS did. So does one that ends with no LF at all.
+const RETURNS_DECIDED_AT: usize = 4 << 20;
+const MANY_RETURNS: usize = 16;
 
-/// The search for a CSV header starts over with each line, and gives up after this many bytes in all.
-const HEADER_SEARCH_BYTES: usize = 16 << 20;
-
-/// Bytes that were read, in a buffer whose tail is initialised once and then reused.
-#[derive(Debug, Default)]
-pub(super) struct Buffer {
-    storage: Vec<u8>,
-    length: usize,
-}
-
-impl Buffer {
-    #[inline(always)]
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.storage[..self.length]
-    }
-
-    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.storage[..self.length]
-    }
-
-    pub(super) fn truncate(&mut self, length: usize) {
-        self.length = length;
-    }
-
-    /// Empties it, and gives back the memory that a long record took.
-    pub(super) fn clear(&mut self) {
-        self.length = 0;
-        if self.storage.len() > 4 * READ_BYTES {
-            self.storage = Vec::new();
-        }
-    }
-
-    fn spare(&mut self, bytes: usize) -> Result<&mut [u8], String> {
-        let needed = self.length + bytes;
-        if self.storage.is_empty() {
-            // Zeroed by the system, so a small input touches only the pages that it fills.
-            self.storage = vec![0; needed.max(2 * READ_BYTES)];
-        } else if needed > self.storage.len() {
-            let capacity =
-                needed.next_power_of_two().min(MAX_RECORD_BYTES + 2 * READ_BYTES).max(needed);
-            self.storage
-                .try_reserve_exact(capacity - self.storage.len())
-                .map_err(|_| "there is not enough memory for a record this long")?;
-            self.storage.resize(needed, 0);
-        }
-        Ok(&mut self.storage[self.length..needed])
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<(), String> {
-        self.spare(bytes.len())?.copy_from_slice(bytes);
-        self.length += bytes.len();
-        Ok(())
-    }
-}
+/// So many NULs at the start of a record are dropped as they come, rather than kept with it.
+const HOLE_BYTES: usize = 1 << 20;
 
 /// Why an input cannot be read on.
 pub(super) enum Fault {
@@ -83,140 +36,155 @@ impl From<String> for Fault {
     }
 }
 
+/// Why the chunker needs more reads before it can give anything.
+pub(super) enum Delay {
+    LongRecord,
+    /// It holds whole lines back, for this reason.
+    Holding(Fault),
+}
+
+/// Whole, terminated records.
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    pub(super) buffer: Buffer,
+    pub(super) strays: Strays,
+    /// The input ended inside the record that these bytes belong to.
+    pub(super) is_cut: bool,
+}
+
 pub(super) struct Chunker<'a> {
-    stream: Stream,
+    feed: Feed,
     rule: &'a Rule,
-    header: Option<Arc<CsvHeader>>,
-    /// Read, but not yet part of a chunk.
-    carry: Buffer,
-    ended: bool,
-    has_cut: bool,
+    /// For CSV, once the header is known.
+    rows: Option<RowEnds>,
+    may_split_at_returns: bool,
+    is_cut: bool,
 }
 
 impl<'a> Chunker<'a> {
-    pub(super) fn new(stream: Stream, rule: &'a Rule) -> Self {
-        Self { stream, rule, header: None, carry: Buffer::default(), ended: false, has_cut: false }
+    /// Opens an input, and reads its header if it is CSV and has any row.
+    pub(super) fn open(
+        source: Source,
+        rule: &'a Rule,
+        watch: &Arc<Watch>,
+        on_delay: &mut dyn FnMut(Delay),
+    ) -> Result<(Self, Option<Arc<CsvHeader>>), Fault> {
+        let (origin, terminator) = (source.name.clone(), rule.terminator());
+        let stream = source.open(watch).and_then(|stream| decode(stream, terminator));
+        let stream = stream.map_err(|error| Fault::InFile(error.to_string()))?;
+        let most_lines = FIELDS_PER_READ.div_ceil(rule.width());
+        let mut feed = Feed::new(stream, watch.clone(), terminator, most_lines);
+        let is_csv = matches!(rule.fields, Fields::Csv(_));
+        let mut holding = |reason| on_delay(Delay::Holding(Fault::InFile(reason)));
+        let header = is_csv.then(|| csv::find_header(&mut feed, &origin, rule, &mut holding));
+        let header = header.transpose().map_err(Fault::InFile)?.flatten().map(Arc::new);
+        if let Some(&line_end) = header.as_ref().and_then(|header| header.row().last()) {
+            feed.line_end = line_end;
+        }
+        let chunker = Self {
+            feed,
+            rule,
+            rows: header.clone().map(|header| RowEnds::new(header, rule.quotes)),
+            may_split_at_returns: !is_csv && terminator == b'\n',
+            is_cut: false,
+        };
+        Ok((chunker, header))
     }
 
-    /// Reads up to the end of the header, if the input is CSV and has any row.
-    pub(super) fn read_header(
-        &mut self,
-        origin: &Arc<str>,
-    ) -> Result<Option<Arc<CsvHeader>>, Fault> {
-        if !matches!(self.rule.fields, Fields::Csv(_)) {
-            return Ok(None);
-        }
-        // Line by line, so that the answer never depends on how far a read happened to reach.
-        let (mut start, wanted, mut scanned, mut searched) =
-            (Buffer::default(), self.rule.names(), 0, 0);
-        while searched + scanned <= HEADER_SEARCH_BYTES {
-            let bytes = start.bytes();
-            let at =
-                memchr2(b'\n', b'\r', &bytes[scanned..]).map_or(bytes.len(), |at| scanned + at);
-            scanned = match bytes[at..] {
-                [] if self.ended => at,
-                // A final CR may be half of a CRLF.
-                [] | [b'\r'] => {
-                    scanned = at;
-                    self.read_into(&mut start)?;
-                    if self.ended {
-                        self.terminate(&mut start)?;
-                    }
-                    continue;
-                }
-                [b'\r', b'\n', ..] => at + 2,
-                _ => at + 1,
-            };
-            searched += scanned;
-            match Search::run(origin, &bytes[..scanned], &wanted, at == bytes.len()) {
-                Search::NeedsMore => {}
-                Search::Empty => return Ok(None),
-                Search::Failed(reason) => return Err(Fault::InFile(reason)),
-                Search::Found(header) => {
-                    self.carry.append(&bytes[header.end..])?;
-                    self.header = Some(Arc::new(header));
-                    return Ok(self.header.clone());
-                }
-            }
-        }
-        Err(Fault::InFile("no header row ends near its start; is a quote left open?".into()))
-    }
-
-    /// Fills an empty buffer with one or more terminated records, and returns whether there were
-    /// any. `before_growing` is called if one record needs many reads.
+    /// Fills an empty chunk with one or more records, and returns whether there were any.
     pub(super) fn next(
         &mut self,
-        buffer: &mut Buffer,
-        mut before_growing: impl FnMut(),
+        chunk: &mut Chunk,
+        on_delay: &mut dyn FnMut(Delay),
     ) -> Result<bool, Fault> {
-        buffer.append(self.carry.bytes())?;
-        self.carry.clear();
-        let (mut rows, mut scanned) = (RowEnds::default(), 0);
-        loop {
+        let buffer = &mut chunk.buffer;
+        let (mut scanned, mut has_ended, mut has_told) = (0, false, false);
+        let end = loop {
+            if self.starts_with_hole(buffer.bytes()) {
+                self.feed.skip_hole(buffer);
+                self.rows.iter_mut().for_each(RowEnds::restart);
+                scanned = 0;
+            }
             let bytes = buffer.bytes();
-            let end = match &self.header {
-                Some(header) => rows.last(bytes, header.dialect),
+            let end = match &mut self.rows {
+                Some(rows) => rows.last(bytes),
                 None => {
                     memrchr(self.rule.terminator(), &bytes[scanned..]).map(|at| scanned + at + 1)
                 }
             };
             scanned = bytes.len();
             if let Some(end) = end {
-                self.carry.append(&bytes[end..])?;
-                buffer.truncate(end);
-                self.has_cut = true;
-                return Ok(true);
+                break end;
             }
-            let hint = if rows.is_inside_quotes() { "; is a quote left open?" } else { "" };
-            if bytes.strip_suffix(b"\r").unwrap_or(bytes).len() > MAX_RECORD_BYTES {
-                return Err(format!("a record is longer than the limit of 256 MiB{hint}").into());
+            let is_too_long = bytes.strip_suffix(b"\r").unwrap_or(bytes).len() > MAX_RECORD_BYTES;
+            let mut open_quote = self.rows.as_mut().filter(|rows| rows.has_open_quote());
+            if let Some(rows) = open_quote.as_mut().filter(|_| has_ended || is_too_long) {
+                self.is_cut |= rows.give_up_quote(bytes) && has_ended;
+                continue;
             }
-            if self.ended && rows.is_inside_quotes() {
-                return Err(Fault::AtRecord(
-                    "a quote opens in this row and is never closed".into(),
-                ));
+            if open_quote.is_some() && !std::mem::replace(&mut has_told, true) {
+                on_delay(Delay::Holding(Fault::AtRecord(csv::QUOTE_STILL_OPEN.into())));
             }
-            if self.ended {
-                self.terminate(buffer)?;
-                return Ok(buffer.length > 0);
-            }
-            if buffer.length > 4 * READ_BYTES {
-                before_growing();
-            }
-            self.read_into(buffer)?;
-        }
-    }
-
-    /// One read, so that whatever a live pipe has is passed on at once.
-    fn read_into(&mut self, buffer: &mut Buffer) -> Result<(), Fault> {
-        // Never far past the limit, so that a record over it cannot slip by with its end.
-        let wanted = (MAX_RECORD_BYTES + 1).saturating_sub(buffer.length).clamp(1, READ_BYTES);
-        let read = loop {
-            match self.stream.read(buffer.spare(wanted)?) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                result => break result.map_err(|error| error.to_string())?,
+            if self.ends_lines_with_returns(bytes, has_ended) {
+                self.feed.split_at_returns(buffer)?;
+                (self.may_split_at_returns, scanned, has_ended) = (false, 0, false);
+            } else if is_too_long {
+                return Err(Fault::AtRecord("a record is longer than the limit of 256 MiB".into()));
+            } else if !has_ended {
+                if bytes.len() > 4 * READ_BYTES {
+                    on_delay(Delay::LongRecord);
+                }
+                // Reads stop where a length decides something, so that their sizes never do.
+                let is_undecided = self.may_split_at_returns && bytes.len() < RETURNS_DECIDED_AT;
+                let limit = if is_undecided { RETURNS_DECIDED_AT } else { MAX_RECORD_BYTES + 1 };
+                has_ended = !self.feed.read_into(buffer, limit)?;
+            } else if bytes.is_empty() {
+                return Ok(false);
+            } else {
+                self.is_cut |= !(self.rows.is_some() && bytes.ends_with(b"\r"));
+                buffer.append(&[self.rule.terminator()])?;
             }
         };
-        buffer.length += read;
-        self.ended = read == 0;
-        Ok(())
+        self.may_split_at_returns = false;
+        self.feed.give_back(buffer, end)?;
+        self.check_memory_for_keys(end)?;
+        chunk.strays = self.rows.as_mut().map(RowEnds::cut).unwrap_or_default();
+        chunk.is_cut = self.is_cut;
+        Ok(true)
     }
 
-    /// Ends the input's last record, if it has no line ending of its own.
-    fn terminate(&self, buffer: &mut Buffer) -> Result<(), String> {
-        let terminator = self.rule.terminator();
-        if !self.has_cut && terminator == b'\n' && !matches!(self.rule.fields, Fields::Csv(_)) {
-            // An input with no LF at all ends its lines with CR, as classic Mac OS did.
-            buffer
-                .bytes_mut()
-                .iter_mut()
-                .filter(|byte| **byte == b'\r')
-                .for_each(|byte| *byte = b'\n');
+    fn starts_with_hole(&self, bytes: &[u8]) -> bool {
+        bytes.get(..HOLE_BYTES).is_some_and(|start| start.iter().all(|&byte| byte == 0))
+    }
+
+    /// `bytes` have no LF.
+    fn ends_lines_with_returns(&self, bytes: &[u8], has_ended: bool) -> bool {
+        self.may_split_at_returns
+            && match bytes.len() {
+                _ if has_ended => memchr(b'\r', bytes).is_some(),
+                RETURNS_DECIDED_AT => memchr_iter(b'\r', bytes).count() >= MANY_RETURNS,
+                _ => false,
+            }
+    }
+
+    /// Unescaping, normalising and encoding a key copy it, and would abort if memory were refused.
+    /// So for a long record that memory is asked for here, where a refusal can be an error.
+    fn check_memory_for_keys(&self, record_bytes: usize) -> Result<(), String> {
+        /// A digit and a comma of JSON are encoded in ten bytes, and a buffer grows by doubling.
+        const STRUCTURED_GROWTH: usize = 10;
+        if record_bytes <= 4 * READ_BYTES {
+            return Ok(());
         }
-        if buffer.bytes().last().is_some_and(|&last| last != terminator) {
-            buffer.append(&[terminator])
-        } else {
-            Ok(())
-        }
+        let needed = match self.rule.fields {
+            Fields::Line => record_bytes,
+            Fields::Json(_) => {
+                3 * record_bytes + STRUCTURED_GROWTH * record_bytes.min(MAX_STRUCTURED_BYTES)
+            }
+            _ => 3 * record_bytes,
+        };
+        let mut room = Vec::<u8>::new();
+        room.try_reserve_exact(needed).map_err(|_| NO_MEMORY)?;
+        std::hint::black_box(room);
+        Ok(())
     }
 }

@@ -1,31 +1,67 @@
 //! Splitting a chunk into records, and taking the key and the time from each.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use memchr::memmem;
 
-use super::batch::{Batch, Field, Parsed};
-use super::csv::{Cell, CsvHeader};
+use super::batch::{Batch, Parsed};
+use super::csv::{Cell, CsvHeader, Interruption, Row, Strays};
+use super::field::Field;
 use super::marks::for_each_mark;
-use super::rule::{Fields, Rule};
+use super::rule::{Fields, KindRule, Rule};
+use super::wording::excerpt;
 use super::{json, time};
-use crate::key::{Canonical, Decimal};
+use crate::key::{Canonical, Decimal, Kind};
 
-/// Fills in `batch.parsed`. `names` are the rule's.
-pub(super) fn parse(batch: &mut Batch, rule: &Rule, names: &[String]) {
-    let Batch { buffer, header, parsed, .. } = batch;
-    parsed.reset(rule.width(), names.len());
-    let mut out = Records { chunk: buffer.bytes(), rule, parsed };
-    // The key's fields and then the time; for whole lines, the line comes first.
-    let mut fields = vec![Field::Missing; rule.width() + usize::from(rule.time_field.is_some())];
-    match (&rule.fields, header) {
-        (_, Some(header)) => out.csv(header, &mut fields),
-        (Fields::Delimited { delimiter, .. }, _) => out.delimited(delimiter, names, &mut fields),
-        (Fields::Line, _) if names.is_empty() => out.lines(),
-        _ => out.json(names, &mut fields),
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// A rule as one run applies it.
+#[derive(Debug)]
+pub(super) struct Extractor {
+    pub(super) rule: Rule,
+    names: Vec<String>,
+    /// The one kind that a JSON field may give, once that is known.
+    kind: OnceLock<Kind>,
+}
+
+impl Extractor {
+    pub(super) fn new(rule: Rule) -> Self {
+        let kind = match rule.kind {
+            KindRule::Only(kind) | KindRule::OrArrayOf(kind) => kind.into(),
+            _ => OnceLock::new(),
+        };
+        Self { names: rule.names(), rule, kind }
     }
-    parsed.records = parsed.ends.len() as u64;
-    parsed.lines += parsed.records;
+
+    /// Whether the first key has yet to decide the kind, so that batches must be parsed in order.
+    pub(super) fn awaits_first_key(&self) -> bool {
+        self.limits_kind() && self.kind.get().is_none()
+    }
+
+    fn limits_kind(&self) -> bool {
+        self.rule.kind != KindRule::Any && self.rule.kinds().iter().count() > 1
+    }
+
+    /// Fills in `batch.parsed`.
+    pub(super) fn parse(&self, batch: &mut Batch) {
+        let (Batch { chunk, header, parsed, .. }, Self { rule, names, .. }) = (batch, self);
+        parsed.reset(rule.width(), names.len());
+        let mut out = Records { chunk: chunk.buffer.bytes(), rule, parsed };
+        // The key's fields and then the time; for whole lines, the line comes first.
+        let mut fields =
+            vec![Field::Missing; rule.width() + usize::from(rule.time_field.is_some())];
+        match (&rule.fields, header) {
+            (_, Some(header)) => out.csv(header, &chunk.strays, &mut fields),
+            (Fields::Delimited { delimiter, .. }, _) => {
+                out.delimited(delimiter, names, &mut fields)
+            }
+            (Fields::Line, _) if names.is_empty() => out.lines(),
+            _ => out.json(names, self.limits_kind().then_some(&self.kind), &mut fields),
+        }
+        parsed.records = parsed.ends.len() as u64;
+        parsed.lines += parsed.records;
+    }
 }
 
 impl Parsed {
@@ -42,11 +78,27 @@ impl Parsed {
             fields: emptied(&mut self.fields),
             unescaped: emptied(&mut self.unescaped),
             times: emptied(&mut self.times),
+            time_fields: emptied(&mut self.time_fields),
             width,
             seen: vec![false; names],
             ..Self::default()
         };
     }
+}
+
+/// How many bytes at the start of a record are no part of it, but show where files were joined: a
+/// byte-order mark, or the NULs of a hole that a crash or a truncation left.
+#[inline(always)]
+fn seam_bytes(record: &[u8]) -> usize {
+    /// Fewer may be the start of a binary key.
+    const LEAST_HOLE: usize = 16;
+    #[cold]
+    fn measure(record: &[u8]) -> usize {
+        let zeros = record.iter().take_while(|&&byte| byte == 0).count();
+        let hole = if zeros >= LEAST_HOLE { zeros } else { 0 };
+        hole + if record[hole..].starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
+    }
+    if matches!(record.first(), Some(0 | 0xEF)) { measure(record) } else { 0 }
 }
 
 /// Calls `visit` with each line's content and the position after its ending.
@@ -59,7 +111,8 @@ fn for_each_line(chunk: &[u8], terminator: u8, mut visit: impl FnMut(Range<usize
         #[inline(always)]
         |at| {
             let has_return = terminator == b'\n' && at > start && chunk[at - 1] == b'\r';
-            visit(start..at - usize::from(has_return), at + 1);
+            let end = at - usize::from(has_return);
+            visit(start + seam_bytes(&chunk[start..end])..end, at + 1);
             start = at + 1;
         },
     );
@@ -126,7 +179,7 @@ impl Records<'_> {
         });
     }
 
-    fn json(&mut self, paths: &[String], fields: &mut [Field]) {
+    fn json(&mut self, paths: &[String], kind: Option<&OnceLock<Kind>>, fields: &mut [Field]) {
         let (mut finder, chunk) = (json::Finder::new(paths), self.chunk);
         let from_json = fields.len() - paths.len();
         for_each_line(chunk, self.rule.terminator(), |line, end| {
@@ -141,47 +194,135 @@ impl Records<'_> {
                 &mut self.parsed.seen,
                 &mut self.parsed.unescaped,
             ) {
-                Ok(()) => self.record(end, fields),
+                Ok(()) => self.json_record(end, kind, fields),
                 Err(reason) => self.malformed(end, || reason),
             }
         });
     }
 
-    fn csv(&mut self, header: &CsvHeader, fields: &mut [Field]) {
-        let (dialect, chunk) = (header.dialect, self.chunk);
-        self.parsed.seen.fill(true);
-        dialect.for_each_row(chunk, |row| {
-            let are_blank =
-                |cells: &[Range<usize>]| cells.iter().all(|cell| dialect.is_blank(chunk, cell));
-            if dialect.has_runaway_quote(chunk, &row) {
-                self.malformed(row.end, || {
-                    "a quote opens in this row and is not closed at the end of its cell".into()
-                });
-            } else if row.cells.get(header.width()..).is_some_and(|extra| !are_blank(extra)) {
-                self.malformed(row.end, || {
-                    format!(
-                        "the row has {} cells but the header has {}; is a delimiter unquoted?",
-                        row.cells.len(),
-                        header.width()
-                    )
-                });
-            } else if are_blank(row.cells) {
-                self.blank(row.end);
-            } else {
-                for (field, &column) in fields.iter_mut().zip(&header.columns) {
-                    *field = match row.cells.get(column).map(|raw| dialect.cell(chunk, raw.clone()))
-                    {
-                        None => Field::Missing,
-                        Some(Cell::Plain(text) | Cell::Stray(text)) => Field::Text(text.into()),
-                        Some(escaped) => Field::Unescaped(
-                            self.unescape(|out| escaped.append_to(chunk, out)).into(),
-                        ),
-                    };
-                }
-                self.record(row.end, fields);
+    /// Adds a record unless its key is of another kind than `kind` has, or takes from it.
+    #[inline(always)]
+    fn json_record(&mut self, end: usize, kind: Option<&OnceLock<Kind>>, fields: &[Field]) {
+        let own = match fields[0] {
+            Field::Json(array)
+                if self.takes_elements() && self.chunk[array.range().start] == b'[' =>
+            {
+                return self.array(end, array.range());
             }
-            self.parsed.lines += row.inner_lines;
-        });
+            Field::Json(_) => Kind::Structured,
+            _ => Kind::Text,
+        };
+        let Some(kind) = kind.filter(|kind| kind.get() != Some(&own) && !self.is_empty(fields[0]))
+        else {
+            return self.record(end, fields);
+        };
+        match *kind.get_or_init(|| own) {
+            wanted if wanted == own => self.record(end, fields),
+            wanted => {
+                self.parsed.other_kind += 1;
+                let shown = excerpt(self.text(fields[0]));
+                self.malformed(end, || {
+                    format!("\"{shown}\" is a {own} key, but the filter holds {wanted} keys, and kinds do not mix")
+                });
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn takes_elements(&self) -> bool {
+        matches!(self.rule.kind, KindRule::OrArrayOf(Kind::Text | Kind::Integer))
+    }
+
+    /// Adds a record whose keys are the elements of an array.
+    fn array(&mut self, end: usize, array: Range<usize>) {
+        let elements = match json::elements(self.chunk, array, &mut self.parsed.unescaped) {
+            Ok(elements) => elements,
+            Err(reason) => return self.malformed(end, || reason),
+        };
+        let (before, mut misfit) = (self.parsed.elements.len(), None);
+        for element in elements {
+            let key = match element {
+                _ if self.is_empty(element) => continue,
+                Field::Json(_) => None,
+                _ if self.rule.integers => self.integer(element),
+                _ => Some(element),
+            };
+            misfit = misfit.or(key.is_none().then_some(element));
+            self.parsed.elements.extend(key);
+        }
+        self.parsed
+            .element_records
+            .resize(self.parsed.elements.len(), self.parsed.ends.len() as u32);
+        if let Some(misfit) = misfit {
+            let shown = excerpt(self.text(misfit));
+            return self.malformed(end, || {
+                format!("\"{shown}\" in the array is not of the filter's kind")
+            });
+        }
+        self.parsed.no_key += u64::from(self.parsed.elements.len() == before);
+        self.keyless(end);
+    }
+
+    fn csv(&mut self, header: &CsvHeader, strays: &Strays, fields: &mut [Field]) {
+        self.parsed.seen.fill(true);
+        let (chunk, mut start) = (self.chunk, 0);
+        for stray in strays.lines.iter().map(Some).chain([None]) {
+            let rows = start..stray.map_or(chunk.len(), |(line, _)| line.start);
+            header.dialect.for_each_row(chunk, rows, |row| self.row(header, row, fields));
+            if let Some((line, reason)) = stray.filter(|_| self.parsed.fault.is_none()) {
+                self.malformed(line.end, || (*reason).into());
+                start = line.end;
+            } else {
+                break;
+            }
+        }
+        let Parsed { ends, doubtful, .. } = &mut *self.parsed;
+        let index_at = |at: usize| ends.partition_point(|&end| end as usize <= at) as u32;
+        doubtful.extend(
+            strays.doubtful.iter().flat_map(|lines| index_at(lines.start)..index_at(lines.end)),
+        );
+    }
+
+    #[inline(always)]
+    fn row(&mut self, header: &CsvHeader, row: Row<'_>, fields: &mut [Field]) {
+        let (dialect, chunk) = (header.dialect, self.chunk);
+        if self.parsed.fault.is_some() {
+            return;
+        }
+        let seam = seam_bytes(&chunk[row.cells[0].clone()]);
+        row.cells[0].start += seam;
+        for (field, &column) in fields.iter_mut().zip(&header.columns) {
+            *field = match row.cells.get(column).map(|raw| dialect.cell(chunk, raw.clone())) {
+                None => Field::Missing,
+                Some(Cell::Plain(text) | Cell::Stray(text)) => Field::Text(text.into()),
+                Some(escaped) => {
+                    Field::Unescaped(self.unescape(|out| escaped.append_to(chunk, out)).into())
+                }
+            };
+        }
+        let line = &chunk[row.cells[0].start..row.end];
+        let may_interrupt =
+            seam > 0 || header.may_be_comment(line) || header.may_be_name(self.text(fields[0]));
+        match may_interrupt.then(|| header.interruption(line, row.cells.len(), seam > 0)).flatten()
+        {
+            Some(Interruption::OtherColumns(reason)) => return self.parsed.fault = Some(reason),
+            Some(Interruption::Remark) => self.blank(row.end),
+            None if header.has_extra_cells(chunk, &row) => self.malformed(row.end, || {
+                format!(
+                    "the row has {} cells but the header has {}; is a delimiter unquoted?",
+                    row.cells.len(),
+                    header.width()
+                )
+            }),
+            None if self.is_empty(fields[0]) || self.text(fields[0])[0].is_ascii_whitespace() => {
+                match row.cells.iter().all(|cell| dialect.is_blank(chunk, cell)) {
+                    true => self.blank(row.end),
+                    false => self.record(row.end, fields),
+                }
+            }
+            None => self.record(row.end, fields),
+        }
+        self.parsed.lines += row.inner_lines;
     }
 
     fn unescape(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Range<usize> {
@@ -192,39 +333,51 @@ impl Records<'_> {
 
     #[inline(always)]
     fn text(&self, field: Field) -> &[u8] {
-        match field {
-            Field::Text(span) | Field::Json(span) => span.of(self.chunk),
-            Field::Unescaped(span) => span.of(&self.parsed.unescaped),
-            _ => &[],
-        }
+        field.text(self.chunk, &self.parsed.unescaped)
+    }
+
+    #[inline(always)]
+    fn is_empty(&self, field: Field) -> bool {
+        let text = self.text(field);
+        text.is_empty() || ((self.rule.trim || self.rule.integers) && text.trim_ascii().is_empty())
     }
 
     /// Adds a record with these fields of the key, followed by its time if the rule has one.
     #[inline(always)]
     fn record(&mut self, end: usize, fields: &[Field]) {
         let (key, time) = fields.split_at(self.parsed.width);
-        let trim = self.rule.trim || self.rule.integers;
-        if key
-            .iter()
-            .map(|&field| self.text(field))
-            .any(|text| text.is_empty() || (trim && text.trim_ascii().is_empty()))
-        {
+        if key.iter().any(|&field| self.is_empty(field)) {
             self.parsed.no_key += 1;
             return self.keyless(end);
         }
         if self.rule.integers {
             let Some(integer) = self.integer(key[0]) else {
-                let shown = super::tally::excerpt(self.text(key[0]));
+                let shown = excerpt(self.text(key[0]));
                 return self.malformed(end, || format!("\"{shown}\" is not an integer"));
             };
             self.parsed.fields.push(integer);
         } else {
             key.iter().for_each(|&field| self.parsed.fields.push(field));
         }
-        self.parsed.ends.push(end as u32);
         if let [time] = *time {
-            self.parsed.times.push(time::parse(self.text(time)));
+            self.time(time);
         }
+        self.parsed.ends.push(end as u32);
+    }
+
+    fn time(&mut self, field: Field) {
+        let text = self.text(field);
+        let time = time::parse(text, self.rule.time_format, self.rule.window);
+        if let (Err(why), None) = (time, &self.parsed.first_timeless) {
+            let reason = format!("\"{}\" {why}", excerpt(text));
+            self.parsed.first_timeless = Some((self.lines_so_far(), reason));
+        }
+        self.parsed.times.push(time.ok());
+        self.parsed.time_fields.push(field);
+    }
+
+    fn lines_so_far(&self) -> u64 {
+        self.parsed.lines + self.parsed.ends.len() as u64
     }
 
     #[inline]
@@ -252,9 +405,9 @@ impl Records<'_> {
 
     #[cold]
     fn malformed(&mut self, end: usize, reason: impl FnOnce() -> String) {
-        let lines_before = self.parsed.lines + self.parsed.ends.len() as u64;
+        let lines_before = self.lines_so_far();
         self.parsed.first_malformed.get_or_insert_with(|| (lines_before, reason()));
-        self.parsed.malformed += 1;
+        self.parsed.malformed.push(self.parsed.ends.len() as u32);
         self.parsed.no_key += 1;
         self.keyless(end);
     }
@@ -264,6 +417,7 @@ impl Records<'_> {
         self.parsed.fields.extend(std::iter::repeat_n(Field::Missing, self.parsed.width));
         if self.rule.time_field.is_some() {
             self.parsed.times.push(None);
+            self.parsed.time_fields.push(Field::Missing);
         }
     }
 }

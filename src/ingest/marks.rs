@@ -1,6 +1,8 @@
 //! Finding every occurrence of a few bytes. `memchr` starts afresh for each one, which costs more
 //! than the search when they are only a field or a short line apart.
 
+use std::ops::ControlFlow;
+
 use wide::u8x16;
 
 const STRIDE: usize = 64;
@@ -12,6 +14,24 @@ pub(super) fn for_each_mark<const N: usize>(
     needles: [u8; N],
     mut visit: impl FnMut(usize),
 ) {
+    let ControlFlow::Continue(()) = try_for_each_mark::<N, std::convert::Infallible>(
+        bytes,
+        needles,
+        #[inline(always)]
+        |at| {
+            visit(at);
+            ControlFlow::Continue(())
+        },
+    );
+}
+
+/// [`for_each_mark`] until `visit` breaks.
+#[inline(always)]
+pub(super) fn try_for_each_mark<const N: usize, B>(
+    bytes: &[u8],
+    needles: [u8; N],
+    mut visit: impl FnMut(usize) -> ControlFlow<B>,
+) -> ControlFlow<B> {
     let (strides, rest) = bytes.as_chunks::<STRIDE>();
     let mut padded = [0; STRIDE];
     padded[..rest.len()].copy_from_slice(rest);
@@ -21,10 +41,11 @@ pub(super) fn for_each_mark<const N: usize>(
             None => marks_in(&padded, needles) & ((1 << rest.len()) - 1),
         };
         while marks != 0 {
-            visit(index * STRIDE + marks.trailing_zeros() as usize);
+            visit(index * STRIDE + marks.trailing_zeros() as usize)?;
             marks &= marks - 1;
         }
     }
+    ControlFlow::Continue(())
 }
 
 #[inline(always)]

@@ -30,19 +30,24 @@
 mod batch;
 mod chunks;
 mod csv;
+mod decode;
 mod extract;
+mod feed;
+mod field;
 mod json;
 mod marks;
 mod pipeline;
+mod reader;
 mod rule;
 mod source;
 mod tally;
 mod time;
+mod wording;
 
 pub use batch::Batch;
-
 pub use csv::CsvHeader;
 pub use pipeline::{Event, Ingest};
-pub use rule::{Fields, Rule};
+pub use rule::{Fields, KindRule, Quotes, Rule};
 pub use source::Source;
 pub use tally::Summary;
+pub use time::TimeFormat;

@@ -1,7 +1,9 @@
 //! Which part of a record is its key.
 
 use std::fmt;
+use std::time::Duration;
 
+use super::time::TimeFormat;
 use crate::error::{Error, Result};
 use crate::key::{Kind, Kinds};
 
@@ -26,6 +28,34 @@ pub enum Fields {
     },
 }
 
+/// What a `"` at the start of a CSV cell means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quotes {
+    /// It quotes the cell. But if the cell's lines look like whole rows, its row is malformed.
+    #[default]
+    UnlessAmbiguous,
+    /// It quotes the cell.
+    Always,
+    /// It is plain text.
+    Never,
+}
+
+/// Which kinds of key one JSON field may give. A record that gives another is malformed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KindRule {
+    /// Text, or a structured key for an object or array.
+    #[default]
+    Any,
+    /// The kind of the first key in the input.
+    AsFirst,
+    /// This kind.
+    Only(Kind),
+    /// This kind. If that is text or integer, an array gives its [elements](super::Batch::elements).
+    OrArrayOf(Kind),
+}
+
 /// How records are cut, and what is taken from each.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -42,6 +72,16 @@ pub struct Rule {
     pub blank_is_key: bool,
     /// Where a record's time is: a column or a field's number if the key is, or else a JSON path.
     pub time_field: Option<String>,
+    /// How that time is written.
+    pub time_format: TimeFormat,
+    /// The window that the times are for. A time too coarse for it, such as a date, is none.
+    pub window: Option<Duration>,
+    /// What separates CSV cells, if the header is not to tell.
+    pub csv_delimiter: Option<u8>,
+    /// Whether CSV cells are quoted.
+    pub quotes: Quotes,
+    /// The kinds of key that are wanted.
+    pub kind: KindRule,
 }
 
 impl Rule {
@@ -54,6 +94,11 @@ impl Rule {
             trim: false,
             blank_is_key: false,
             time_field: None,
+            time_format: TimeFormat::default(),
+            window: None,
+            csv_delimiter: None,
+            quotes: Quotes::default(),
+            kind: KindRule::default(),
         }
     }
 
@@ -98,6 +143,9 @@ impl Rule {
             _ if self.width() == 0 => "a key needs at least one field",
             _ if self.integers && self.width() > 1 => "an integer key is one field, not several",
             Fields::Csv(_) if self.nul_terminated => "CSV rows end with line breaks, not NUL",
+            _ if matches!(self.csv_delimiter, Some(b'"' | b'\n' | b'\r')) => {
+                "a quote or a line break cannot separate CSV cells"
+            }
             Fields::Delimited { delimiter, .. } if delimiter.is_empty() => "the delimiter is empty",
             Fields::Delimited { .. } if !self.names().iter().all(is_number) => {
                 "delimited fields go by number, from 1"
@@ -112,7 +160,8 @@ impl Rule {
 }
 
 /// Says which keys and times the rule takes. Dedup states store this text and compare it, so it
-/// must not change from one release to the next.
+/// must not change from one release to the next. How the input spells them (its CSV dialect and
+/// time format) is left out, so that a state resumes when one of those has to be named.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |name: &str| format!("'{}'", name.replace('\'', "''"));

@@ -1,12 +1,15 @@
-//! Counting what a run read, and telling when it never met a field that was asked for.
+//! Counting what a run read, and telling when it does not find what it was asked for.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use memchr::memmem;
 
 use super::batch::Batch;
+use super::chunks::Fault;
 use super::json;
-use super::rule::{Fields, Rule};
+use super::rule::{Fields, KindRule, Rule};
+use super::wording::list_names;
 use crate::error::{Error, Result};
 
 /// What a run read.
@@ -48,28 +51,40 @@ impl Survey {
                 records.for_each(|record| json::list_paths(record, &mut other_fields));
             }
         }
-        Self { bytes: batch.buffer.bytes().len() as u64, other_fields }
+        Self { bytes: batch.chunk.buffer.bytes().len() as u64, other_fields }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) summary: Summary,
+    /// The lines of the current input so far.
+    pub(super) lines: u64,
+    /// Why the reader is holding lines back, if it is, and since when.
+    pub(super) holding: Option<(Error, Instant)>,
     seen: Vec<bool>,
     has_time: bool,
+    other_kind: u64,
     other_fields: Vec<String>,
     first_origin: Option<Arc<str>>,
     first_malformed: Option<Error>,
+    first_timeless: Option<Error>,
+    /// For each sort of concern, whether it has been told.
+    told: [bool; 4],
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, batch: &Batch, survey: Survey) {
+    /// Counts the next batch of the current input, and tells it its first line.
+    pub(super) fn add(&mut self, batch: &mut Batch, survey: Survey) {
+        batch.first_line = self.lines + 1;
         let (summary, parsed) = (&mut self.summary, &batch.parsed);
+        self.lines += parsed.lines;
         summary.records += parsed.records;
         summary.blank += parsed.blank;
         summary.no_key += parsed.no_key;
-        summary.malformed += parsed.malformed;
+        summary.malformed += parsed.malformed.len() as u64;
         summary.bytes += survey.bytes;
+        self.other_kind += parsed.other_kind;
         self.seen.resize(parsed.seen.len(), false);
         self.seen.iter_mut().zip(&parsed.seen).for_each(|(ever, now)| *ever |= now);
         self.has_time = self.has_time || parsed.times.iter().any(Option::is_some);
@@ -77,56 +92,94 @@ impl Tally {
         if self.other_fields.is_empty() {
             self.other_fields = survey.other_fields;
         }
-        if self.first_malformed.is_none() {
-            self.first_malformed = batch.check_well_formed().err();
-        }
+        self.first_malformed =
+            self.first_malformed.take().or_else(|| batch.check_well_formed().err());
+        self.first_timeless =
+            self.first_timeless.take().or_else(|| batch.error_at(&parsed.first_timeless));
+        self.holding = None;
     }
 
-    /// Fails if there were records but none had one of the fields: that is a misspelt name, or
-    /// another format, rather than an answer.
-    pub(super) fn finish(self, rule: &Rule) -> Result<Summary> {
-        let Summary { records, blank, no_key, malformed, .. } = self.summary;
-        let reason = match self.seen.iter().position(|seen| !seen) {
-            _ if records == blank => return Ok(self.summary),
-            Some(_)
-                if malformed > 0
-                    && (self.other_fields.is_empty() || malformed + blank == records) =>
-            {
-                return self.first_malformed.map_or(Ok(self.summary), Err);
-            }
-            Some(unseen) => format!(
-                "no record has the field {:?}; the fields seen are {}",
-                rule.names()[unseen],
-                list_names(self.other_fields.iter().map(String::as_str))
-            ),
-            None => match &rule.time_field {
-                Some(name) if !self.has_time && records > blank + no_key => {
-                    format!("no record has an RFC 3339 or epoch time in {name:?}")
-                }
-                _ => return Ok(self.summary),
-            },
+    pub(super) fn error(&self, origin: &str, fault: Fault) -> Error {
+        let (line, reason) = match fault {
+            Fault::AtRecord(reason) => (Some(self.lines + 1), reason),
+            Fault::InFile(reason) => (None, reason),
         };
-        Err(Error::Input {
-            origin: self.first_origin.unwrap_or_default().to_string(),
-            line: None,
-            reason,
-        })
+        Error::Input { origin: origin.into(), line, reason }
     }
-}
 
-/// The start of some input, safe to print on a terminal.
-pub(super) fn excerpt(text: &[u8]) -> String {
-    const BYTES: usize = 60;
-    let shown = String::from_utf8_lossy(&text[..text.len().min(BYTES)]);
-    format!("{}{}", shown.escape_debug(), if text.len() > BYTES { "..." } else { "" })
-}
-
-pub(super) fn list_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 40;
-    let mut names: Vec<String> =
-        names.take(SHOWN + 1).map(|name| excerpt(name.as_bytes()).replace("\\'", "'")).collect();
-    if let Some(last) = names.get_mut(SHOWN) {
-        *last = "...".into();
+    pub(super) fn hold(&mut self, origin: &str, why: Fault) {
+        let since = self.holding.as_ref().map_or_else(Instant::now, |&(_, since)| since);
+        self.holding = Some((self.error(origin, why), since));
     }
-    if names.is_empty() { "none".into() } else { names.join(", ") }
+
+    fn keyed(&self) -> u64 {
+        self.summary.records - self.summary.blank - self.summary.no_key
+    }
+
+    fn about_input(&self, reason: String) -> Error {
+        self.error(self.first_origin.as_deref().unwrap_or_default(), Fault::InFile(reason))
+    }
+
+    /// If records have been parsed but none had one of the fields, that is a misspelt name or
+    /// another format, rather than an answer.
+    fn missing_field(&self, rule: &Rule) -> Option<Error> {
+        let Summary { records, blank, malformed, .. } = self.summary;
+        let unseen = self.seen.iter().position(|seen| !seen)?;
+        (records > blank + malformed && (malformed == 0 || !self.other_fields.is_empty())).then(
+            || {
+                self.about_input(format!(
+                    "no record has the field {:?}; the fields seen are {}",
+                    rule.names()[unseen],
+                    list_names(self.other_fields.iter().map(String::as_str))
+                ))
+            },
+        )
+    }
+
+    /// What has gone wrong so far and has not been told yet, for a run that may never end.
+    pub(super) fn new_concerns(&mut self, rule: &Rule) -> Vec<String> {
+        /// Lines are held for a moment at the edge of many reads, which is no news.
+        const HELD_LONG: Duration = Duration::from_secs(1);
+        let held = self.holding.as_ref().filter(|(_, since)| since.elapsed() >= HELD_LONG);
+        let keyless = self.missing_field(rule).or_else(|| {
+            (self.keyed() == 0 && self.summary.no_key > self.summary.malformed)
+                .then(|| self.about_input("no record so far has a value in every key field".into()))
+        });
+        [
+            keyless.as_ref(),
+            self.first_malformed.as_ref(),
+            self.first_timeless.as_ref(),
+            held.map(|(why, _)| why),
+        ]
+        .into_iter()
+        .zip(&mut self.told)
+        .filter_map(|(concern, told)| concern.filter(|_| !std::mem::replace(told, true)))
+        .map(Error::to_string)
+        .collect()
+    }
+
+    /// Fails if the run as a whole did not find the fields, times or kind that it was asked for.
+    pub(super) fn finish(self, rule: &Rule) -> Result<Summary> {
+        let error = if let Some(error) = self.missing_field(rule) {
+            Some(error)
+        } else if self.seen.contains(&false) {
+            self.first_malformed
+        } else if rule.kind == KindRule::AsFirst && self.other_kind > self.keyed() {
+            Some(self.about_input(format!(
+                "the first key decides the kind, but {} records mix in another and only {} agree; remove the first",
+                self.other_kind,
+                self.keyed()
+            )))
+        } else {
+            match self.first_timeless.filter(|_| !self.has_time) {
+                Some(Error::Input { origin, line, reason }) => {
+                    let name = rule.time_field.as_deref().unwrap_or_default();
+                    let reason = format!("no record has a time in {name:?}: {reason}");
+                    Some(Error::Input { origin, line, reason })
+                }
+                other => other,
+            }
+        };
+        error.map_or(Ok(self.summary), Err)
+    }
 }

@@ -8,6 +8,18 @@ use super::{Canonical, Digest, Key, Kind};
 ///
 /// A position may hold no key, as a null does in a column. Inserts skip it, queries answer
 /// `false`, and a [`Deduper`](crate::Deduper) lets it pass.
+///
+/// A byte string is one key. Given as a batch it would be so many integers, so that does not build:
+///
+/// ```compile_fail,E0080
+/// # let mut filter = bloomline::BloomFilter::new(100, 1e-6).unwrap();
+/// filter.insert_batch(b"alice");
+/// ```
+///
+/// ```
+/// # let mut filter = bloomline::BloomFilter::new(100, 1e-6).unwrap();
+/// filter.insert_batch([b"alice"]);
+/// ```
 pub trait Keys {
     /// The number of positions.
     fn size(&self) -> usize;
@@ -105,6 +117,26 @@ impl Keys for Digests<'_> {
     }
 }
 
+/// Keys that a caller gave one by one, so that bytes among them are meant as integers.
+pub(crate) struct Each<'a, K>(pub(crate) &'a [K]);
+
+impl<K: Key> Keys for Each<'_, K> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn key(&self, index: usize) -> Option<impl Key> {
+        Some(&self.0[index])
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        look_ahead_in(self.0, start, prefetch);
+    }
+}
+
 struct FromFn<F> {
     size: usize,
     key: F,
@@ -127,6 +159,7 @@ macro_rules! slices {
         impl<K: Key $(, const $length: usize)?> Keys for $type {
             #[inline(always)]
             fn size(&self) -> usize {
+                K::check_batch::<Self>();
                 self.len()
             }
 

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::{Decimal, Normalization};
+use super::normalize::may_compose;
+use super::{Decimal, Normalization, Parts};
 
 /// A tag byte and a little-endian `u64` length.
 const PREFIX_BYTES: usize = 9;
@@ -26,12 +27,28 @@ pub(crate) enum Tag {
     Map = 9,
 }
 
+/// How the strings that are direct parts of a tuple are written. A field of a file is bytes and a
+/// string of Rust or Python is text, so a filter may hold one pair of strings in either way.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Spelling {
+    /// Text in NFC, and bytes as they are.
+    #[default]
+    ByType,
+    AllBytes,
+    AllText,
+}
+
 /// Writes the canonical bytes of a structured key. See [`Value`](crate::Value).
 #[derive(Debug, Default)]
 pub struct Encoder {
     bytes: Vec<u8>,
     members: Vec<Range<usize>>,
     normalization: Normalization,
+    spelling: Spelling,
+    /// How many values are open.
+    depth: usize,
+    has_null: bool,
+    has_uncomposed_part: bool,
 }
 
 thread_local! {
@@ -40,18 +57,18 @@ thread_local! {
 }
 
 impl Encoder {
-    /// Runs `write` on an empty encoder, then `read` on what it wrote.
+    /// Runs `work` on an empty encoder.
     #[inline]
     pub(crate) fn scoped<T>(
         normalization: Normalization,
-        write: impl FnOnce(&mut Self),
-        read: impl FnOnce(&[u8]) -> T,
+        spelling: Spelling,
+        work: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let mut encoder = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         encoder.bytes.clear();
-        encoder.normalization = normalization;
-        write(&mut encoder);
-        let result = read(&encoder.bytes);
+        (encoder.normalization, encoder.spelling) = (normalization, spelling);
+        (encoder.depth, encoder.has_null, encoder.has_uncomposed_part) = (0, false, false);
+        let result = work(&mut encoder);
         if encoder.bytes.capacity() <= KEPT_BUFFER_BYTES {
             // This fails only while the thread is ending, when there is no next key.
             let _ = SPARE.try_with(|spare| spare.set(Some(encoder)));
@@ -59,13 +76,45 @@ impl Encoder {
         result
     }
 
+    #[inline]
+    pub(crate) fn written(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Describes the parts of the one value that has been written.
+    #[inline]
+    pub(crate) fn parts(&self) -> Parts {
+        if self.has_null || self.has_uncomposed_part {
+            self.count_parts()
+        } else {
+            Parts::default()
+        }
+    }
+
+    fn count_parts(&self) -> Parts {
+        let is_map = self.bytes[0] == Tag::Map as u8;
+        if !is_map && self.bytes[0] != Tag::Sequence as u8 {
+            return Parts::default();
+        }
+        let (mut at, mut count, mut missing) = (PREFIX_BYTES, 0, 0);
+        while at < self.bytes.len() {
+            at = if is_map { after_value(&self.bytes, at) } else { at };
+            count += 1;
+            missing += usize::from(self.bytes.get(at).is_none_or(|&tag| tag <= Tag::Null as u8));
+            at = after_value(&self.bytes, at);
+        }
+        Parts::new(count, missing, self.has_uncomposed_part)
+    }
+
     /// A value that is not there, which differs from null.
     pub fn absent(&mut self) {
+        self.has_null = true;
         self.scalar(Tag::Absent, &[]);
     }
 
     /// Null.
     pub fn null(&mut self) {
+        self.has_null = true;
         self.scalar(Tag::Null, &[]);
     }
 
@@ -116,13 +165,13 @@ impl Encoder {
     /// A byte string.
     #[inline]
     pub fn bytes(&mut self, value: &[u8]) {
-        self.string(self.normalization, value);
+        self.string(value, false);
     }
 
     /// Text: the byte string of its NFC form in UTF-8.
     #[inline]
     pub fn text(&mut self, value: &str) {
-        self.string(Normalization { nfc: true, ..self.normalization }, value.as_bytes());
+        self.string(value.as_bytes(), true);
     }
 
     /// The sequence of the values that `items` writes.
@@ -152,10 +201,27 @@ impl Encoder {
     }
 
     #[inline]
-    fn string(&mut self, normalization: Normalization, value: &[u8]) {
+    fn string(&mut self, value: &[u8], is_text: bool) {
+        let mut normalization = self.normalization;
+        if !normalization.nfc && !value.is_ascii() {
+            normalization.nfc = self.composes(value, is_text);
+        }
         let start = self.open(Tag::String);
         normalization.append(value, &mut self.bytes);
         self.close(start);
+    }
+
+    /// Whether to write a string in NFC when the filter does not ask for that itself.
+    fn composes(&mut self, value: &[u8], is_text: bool) -> bool {
+        if self.depth != 1 || self.bytes[0] != Tag::Sequence as u8 {
+            return is_text;
+        }
+        self.has_uncomposed_part |= may_compose(value);
+        match self.spelling {
+            Spelling::ByType => is_text,
+            Spelling::AllBytes => false,
+            Spelling::AllText => true,
+        }
     }
 
     #[inline]
@@ -168,12 +234,14 @@ impl Encoder {
     /// Begins a value, and returns the start of its payload for [`close`](Self::close).
     #[inline]
     pub(crate) fn open(&mut self, tag: Tag) -> usize {
+        self.depth += 1;
         self.bytes.extend_from_slice(&[tag as u8; PREFIX_BYTES]);
         self.bytes.len()
     }
 
     #[inline]
     pub(crate) fn close(&mut self, start: usize) {
+        self.depth -= 1;
         if self.bytes[start - PREFIX_BYTES] == Tag::Map as u8 {
             self.sort_members(start);
         }
@@ -184,14 +252,10 @@ impl Encoder {
     fn sort_members(&mut self, start: usize) {
         let Self { bytes, members, .. } = self;
         let end = bytes.len();
-        let after_value = |at: usize| match bytes[at..].first_chunk::<PREFIX_BYTES>() {
-            Some([_, length @ ..]) => at + PREFIX_BYTES + u64::from_le_bytes(*length) as usize,
-            None => end,
-        };
         members.clear();
         let mut at = start;
         while at < end {
-            let next = after_value(after_value(at));
+            let next = after_value(bytes, after_value(bytes, at));
             members.push(at..next);
             at = next;
         }
@@ -200,6 +264,14 @@ impl Encoder {
             bytes.extend_from_within(member);
         }
         bytes.drain(start..end);
+    }
+}
+
+/// The position after the encoded value at `at`, or the end of `bytes` if there is none.
+fn after_value(bytes: &[u8], at: usize) -> usize {
+    match bytes[at..].first_chunk::<PREFIX_BYTES>() {
+        Some([_, length @ ..]) => at + PREFIX_BYTES + u64::from_le_bytes(*length) as usize,
+        None => bytes.len(),
     }
 }
 

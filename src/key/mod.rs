@@ -5,20 +5,24 @@ mod decimal;
 mod encoder;
 mod kind;
 mod normalize;
+mod parts;
 #[cfg(feature = "serde")]
 mod serialized;
 mod value;
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use batch::{Digests, window};
+pub(crate) use batch::{Digests, Each, window};
 pub use batch::{Keys, keys_from_fn};
 pub use decimal::Decimal;
 pub use encoder::Encoder;
+pub(crate) use encoder::Spelling;
 pub use kind::{Kind, Kinds};
 pub use normalize::Normalization;
+pub(crate) use parts::Parts;
 #[cfg(feature = "serde")]
 pub use serialized::Serialized;
 pub(crate) use value::unix_nanoseconds;
@@ -48,6 +52,15 @@ pub use value::{Absent, Structured, Value};
 pub trait Key {
     /// The form that is hashed. Equal keys must give equal forms.
     fn canonical(&self) -> Canonical<'_>;
+
+    /// Stops the build if `Batch`, a slice of these, would be a slip rather than a batch.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn check_batch<Batch: ?Sized>()
+    where
+        Self: Sized,
+    {
+    }
 }
 
 /// The form of a [`Key`] that is hashed. Integer variants of equal value are one key.
@@ -93,18 +106,44 @@ impl Canonical<'_> {
 /// A hashed key. It stands for that key in any filter with the same hash, seed and normalisation.
 ///
 /// Get one from [`KeyHasher::digest`](crate::KeyHasher::digest), and pass it wherever a key goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Digest {
     pub(crate) low: u64,
     pub(crate) high: u64,
     kind: Kind,
+    pub(crate) parts: Parts,
+}
+
+impl PartialEq for Digest {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.bits()) == (other.kind, other.bits())
+    }
+}
+
+impl Eq for Digest {}
+
+impl Hash for Digest {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().hash(state);
+    }
 }
 
 impl Digest {
     /// A digest from its bits. The rate holds only if all 128 of them are evenly mixed.
     #[inline(always)]
     pub fn new(kind: Kind, bits: u128) -> Self {
-        Self { low: bits as u64, high: (bits >> 64) as u64, kind }
+        Self::with_parts(kind, bits, Parts::default())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_parts(kind: Kind, bits: u128, parts: Parts) -> Self {
+        Self { low: bits as u64, high: (bits >> 64) as u64, kind, parts }
+    }
+
+    /// Whether its key may have [other spellings](crate::KeyHasher::other_spellings).
+    #[inline(always)]
+    pub fn has_other_spellings(self) -> bool {
+        self.parts.are_uncomposed()
     }
 
     /// The 128 bits of the hash.
@@ -129,7 +168,7 @@ macro_rules! keys {
 keys! {
     str, String => |key| Canonical::Bytes(key.as_bytes());
     [u8], Vec<u8> => |key| Canonical::Bytes(key);
-    u8, u16, u32, usize => |key| Canonical::Unsigned(*key as u64);
+    u16, u32, usize => |key| Canonical::Unsigned(*key as u64);
     u64 => |key| Canonical::Unsigned(*key);
     i8, i16, i32, isize => |key| Canonical::Signed(*key as i64);
     i64 => |key| Canonical::Signed(*key);
@@ -139,6 +178,21 @@ keys! {
     bool, f32, f64, std::time::SystemTime => |key| Canonical::Structured(key);
     Digest => |key| Canonical::Hashed(*key);
     Canonical<'_> => |key| *key;
+}
+
+impl Key for u8 {
+    #[inline(always)]
+    fn canonical(&self) -> Canonical<'_> {
+        Canonical::Unsigned((*self).into())
+    }
+
+    fn check_batch<Batch: ?Sized>() {
+        const {
+            panic!(
+                "a byte string is one key, not a batch: put it in an array; for bytes as small integers, use `extend` or `keys_from_fn`"
+            )
+        }
+    }
 }
 
 impl<const N: usize> Key for [u8; N] {

@@ -13,7 +13,7 @@ use super::{
     Report, Sweep,
 };
 use crate::error::{Error, Result};
-use crate::memory::check_available;
+use crate::machine::check_available;
 use crate::simd::SimdLevel;
 use crate::sizing::{Plan, check_rate};
 

@@ -4,7 +4,7 @@ use super::Prober;
 use super::walk::Walk;
 use crate::block::WORDS;
 use crate::hash::KeyHasher;
-use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds};
+use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds, Parts};
 use crate::simd::{
     Backend, Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words,
 };
@@ -76,6 +76,7 @@ pub(super) struct Group<L: Lanes> {
     pub(super) high: L::Vector,
     pub(super) occupied: Occupied,
     pub(super) kinds: Kinds,
+    pub(super) parts: [Parts; WORDS],
 }
 
 impl<L: Lanes> Group<L> {
@@ -99,19 +100,19 @@ impl<L: Lanes> Group<L> {
         {
             return group;
         }
-        let (mut low, mut high) = ([0; WORDS], [0; WORDS]);
+        let (mut low, mut high, mut parts) = ([0; WORDS], [0; WORDS], [Parts::default(); WORDS]);
         let (mut occupied, mut kinds) = (Occupied::first(count), Kinds::default());
         for lane in 0..count {
             match keys.key(start + lane) {
                 Some(key) => {
                     kinds |= key.canonical().kind().into();
                     let digest = hasher.one_by_one.digest(key);
-                    (low[lane], high[lane]) = (digest.low, digest.high);
+                    (low[lane], high[lane], parts[lane]) = (digest.low, digest.high, digest.parts);
                 }
                 None => occupied.0 &= !(1 << lane),
             }
         }
-        Self { low: lanes.load(low), high: lanes.load(high), occupied, kinds }
+        Self { low: lanes.load(low), high: lanes.load(high), occupied, kinds, parts }
     }
 
     /// Hashes across the lanes if all the keys there are 64-bit integers. For most key types the
@@ -177,20 +178,27 @@ impl<L: Lanes> Group<L> {
     #[inline(always)]
     fn of_kind(kind: Kind, low: L::Vector, high: L::Vector, occupied: u8) -> Self {
         let kinds = if occupied == 0 { Kinds::default() } else { kind.into() };
-        Self { low, high, occupied: Occupied(occupied), kinds }
+        Self { low, high, occupied: Occupied(occupied), kinds, parts: Default::default() }
     }
 
     /// Likewise if all eight are hashed already.
     #[inline(always)]
     fn of_digests(lanes: L, keys: &impl Keys, start: usize) -> Option<Self> {
         let (mut low, mut high, mut kinds) = ([0; WORDS], [0; WORDS], Kinds::default());
+        let mut parts = [Parts::default(); WORDS];
         for lane in (0..WORDS).rev() {
             let key = keys.key(start + lane)?;
             let canonical @ Canonical::Hashed(digest) = key.canonical() else { return None };
-            (low[lane], high[lane]) = (digest.low, digest.high);
+            (low[lane], high[lane], parts[lane]) = (digest.low, digest.high, digest.parts);
             kinds |= canonical.kind().into();
         }
-        Some(Self { low: lanes.load(low), high: lanes.load(high), occupied: Occupied::ALL, kinds })
+        Some(Self {
+            low: lanes.load(low),
+            high: lanes.load(high),
+            occupied: Occupied::ALL,
+            kinds,
+            parts,
+        })
     }
 
     #[inline(always)]
@@ -200,9 +208,14 @@ impl<L: Lanes> Group<L> {
 }
 
 impl Prober {
-    /// Calls `visit` with the position and the digest's bits of every key. Returns the kinds met.
+    /// Calls `visit` with the position, the digest's bits and the parts of every key. Returns the
+    /// kinds met.
     #[inline(always)]
-    pub(crate) fn for_each_digest(&self, keys: impl Keys, visit: impl FnMut(usize, u128)) -> Kinds {
+    pub(crate) fn for_each_digest(
+        &self,
+        keys: impl Keys,
+        visit: impl FnMut(usize, u128, Parts),
+    ) -> Kinds {
         self.backend.run(ForEachDigest { hasher: GroupHasher::new(self), keys, visit })
     }
 }
@@ -211,9 +224,10 @@ impl KeyHasher {
     /// The [`digest`](Self::digest) at each position of a batch, several times faster than one by one.
     pub fn digest_batch(&self, keys: impl Keys) -> Vec<Option<Digest>> {
         let mut digests = vec![None; keys.size()];
-        let visit = |position: usize, bits| {
-            digests[position] =
-                keys.key(position).map(|key| Digest::new(key.canonical().kind(), bits));
+        let visit = |position: usize, bits, parts| {
+            digests[position] = keys
+                .key(position)
+                .map(|key| Digest::with_parts(key.canonical().kind(), bits, parts));
         };
         // A hasher comes from a filter, which could not have been made if this failed.
         let backend = Backend::preferred().unwrap_or(Backend::Portable);
@@ -228,7 +242,7 @@ struct ForEachDigest<'a, B, F> {
     visit: F,
 }
 
-impl<B: Keys, F: FnMut(usize, u128)> Kernel for ForEachDigest<'_, B, F> {
+impl<B: Keys, F: FnMut(usize, u128, Parts)> Kernel for ForEachDigest<'_, B, F> {
     type Output = Kinds;
 
     #[inline(always)]
@@ -241,7 +255,8 @@ impl<B: Keys, F: FnMut(usize, u128)> Kernel for ForEachDigest<'_, B, F> {
             group.occupied.for_each(
                 #[inline(always)]
                 |lane| {
-                    (self.visit)(start + lane, u128::from(high[lane]) << 64 | u128::from(low[lane]))
+                    let bits = u128::from(high[lane]) << 64 | u128::from(low[lane]);
+                    (self.visit)(start + lane, bits, group.parts[lane])
                 },
             );
         }

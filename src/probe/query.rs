@@ -7,10 +7,22 @@ use super::pipeline::{PIPELINE_FROM_KEYS, Pipeline, Slot};
 use super::table::Line;
 use super::walk::{Scalar, Walk};
 use crate::block::WORDS;
-use crate::key::{Digest, Keys};
+use crate::key::{Digest, Key, Keys};
 use crate::simd::{Kernel, Lanes};
 
 impl Prober {
+    #[inline(always)]
+    pub(crate) fn contains_key(&self, lines: &[impl Line], key: impl Key) -> bool {
+        let digest = self.hasher.digest(&key);
+        self.contains_one(lines, digest)
+            || (digest.has_other_spellings() && self.contains_other_spelling(lines, key))
+    }
+
+    #[cold]
+    fn contains_other_spelling(&self, lines: &[impl Line], key: impl Key) -> bool {
+        self.hasher.other_spellings(key).into_iter().any(|other| self.contains_one(lines, other))
+    }
+
     #[inline(always)]
     pub(crate) fn contains_one(&self, lines: &[impl Line], digest: Digest) -> bool {
         // With one block per key nothing branches on the answer, so a caller's misses overlap.
@@ -42,13 +54,18 @@ impl Prober {
         check_one_answer_per_key(&keys, found);
         if found.len() < PIPELINE_FROM_KEYS {
             for (index, found) in found.iter_mut().enumerate() {
-                *found = keys
-                    .key(index)
-                    .is_some_and(|key| self.contains_one(lines, self.hasher.digest(key)));
+                *found = keys.key(index).is_some_and(|key| self.contains_key(lines, key));
             }
             return;
         }
-        self.backend.run(Contains { prober: self, lines, keys, found });
+        let has_other_spellings =
+            self.backend.run(Contains { prober: self, lines, keys: &keys, found });
+        if has_other_spellings {
+            for (index, found) in found.iter_mut().enumerate().filter(|(_, found)| !**found) {
+                *found =
+                    keys.key(index).is_some_and(|key| self.contains_other_spelling(lines, key));
+            }
+        }
     }
 }
 
@@ -89,12 +106,12 @@ struct Origin {
 }
 
 /// Probes the first block of every key, and the further blocks only of the keys that pass, so
-/// that an absent key costs one miss at any rate.
+/// that an absent key costs one miss at any rate. Returns whether a key has other spellings.
 impl<L: Line, B: Keys> Kernel for Contains<'_, L, B> {
-    type Output = ();
+    type Output = bool;
 
     #[inline(always)]
-    fn run(self, lanes: impl Lanes) {
+    fn run(self, lanes: impl Lanes) -> bool {
         let Self { prober, lines, keys, found } = self;
         let (hasher, blocks) = (GroupHasher::new(prober), prober.blocks);
         let mut first = Pipeline::new(lines);
@@ -103,12 +120,15 @@ impl<L: Line, B: Keys> Kernel for Contains<'_, L, B> {
             gathered: None,
             pipeline: Pipeline::new(lines),
         };
-        let mut start = 0;
+        let (mut start, mut has_other_spellings) = (0, false);
         while start < keys.size() {
             if let Some(slot) = first.pop(false) {
                 answer(lanes, lines, slot, &mut survivors, found);
             }
             let group = Group::hash(lanes, hasher, &keys, start);
+            for parts in group.parts {
+                has_other_spellings |= parts.are_uncomposed();
+            }
             let note = Origin { start, low: lanes.store(group.low) };
             first.push(Slot {
                 entries: group.walk(lanes).entries(blocks),
@@ -122,6 +142,7 @@ impl<L: Line, B: Keys> Kernel for Contains<'_, L, B> {
         }
         survivors.send(lanes, lines, true, found);
         while probe_further(lanes, lines, &mut survivors.pipeline, true, found) {}
+        has_other_spellings
     }
 }
 

@@ -75,7 +75,81 @@ fn times_are_read_in_every_documented_form() {
     for unreadable in ["Nov 14", "20270102", "20270102080000"] {
         sandbox.run(options, format!("k,t\na,{unreadable}\n")).exits(2, &["RFC 3339"]);
     }
-    assert_eq!(sandbox.run("dedup -f 1 --window 1d --time-field 2", "a\t1\na\t2\n").ok(), "a\t1\n");
+}
+
+#[test]
+fn a_number_is_a_time_only_in_a_plausible_or_named_unit() {
+    let sandbox = Sandbox::new();
+    let options = "dedup -f 1 --window 1h --time-field 2";
+    for [first, later] in [["134400000000000000", "134400180000000000"], ["46000.25", "46000.5"]] {
+        let input = format!("a\t{first}\na\t{later}\n");
+        assert_eq!(sandbox.run(options, &input).exits(2, &[first, "--time-format"]), input);
+    }
+    for (unit, hour) in [
+        ("unix", 3_600u64),
+        ("unix-ms", 3_600_000),
+        ("unix-us", 3_600_000_000),
+        ("unix-ns", 3_600_000_000_000),
+    ] {
+        let ran = sandbox.run(
+            &format!("{options} --time-format {unit}"),
+            format!("a\t0\na\t{hour}\na\t{}\n", 2 * hour),
+        );
+        assert_eq!(ran.ok(), format!("a\t0\na\t{}\n", 2 * hour));
+    }
+}
+
+#[test]
+fn a_date_alone_serves_only_a_window_of_four_days() {
+    let sandbox = Sandbox::new();
+    let (first, second) = ("2015-10-18,01:00:00,disk\n", "2015-10-18,23:00:00,disk\n");
+    let run = |window, input: &str| {
+        sandbox.run(&format!("dedup -d , -f 3 --time-field 1 --window {window}"), input)
+    };
+    let both = [first, second].concat();
+    assert_eq!(run("1m", &both).exits(2, &["2015-10-18", "four days"]), both);
+    assert_eq!(run("4d", &both).ok(), first);
+    run("10s", "2015-10-18T01:00+02:00,x,disk\n").exits(2, &["no seconds"]);
+}
+
+#[test]
+fn a_wrong_clock_lets_few_repeats_through() {
+    const RECORDS: u64 = 200_000;
+    type IsOff = fn(u64) -> bool;
+    let three_in_a_row: IsOff = |index| index % 2_000 < 3;
+    let a_fifth: [IsOff; 2] = [|index| index % 5 == 0, |index| index % 5_000 < 1_000];
+    for (is_off, offset) in [
+        (three_in_a_row, 3_600),
+        (a_fifth[0], 3_600),
+        (a_fifth[1], 3_600),
+        (a_fifth[0], -3_600),
+        (a_fifth[0], 900),
+    ] {
+        // Each record comes again 5,000 records, or 100 seconds, after its first copy.
+        let record = |id: u64| {
+            format!("{id}\t{}\n", 1_700_000_000 + id as i64 / 25 + offset * i64::from(is_off(id)))
+        };
+        let input: String = (0..RECORDS)
+            .flat_map(|id| [Some(id), id.checked_sub(2_500)])
+            .flatten()
+            .map(record)
+            .collect();
+        let output = Sandbox::new()
+            .run("dedup -f 1 --time-field 2 --window 10m --quiet -p 1e-12", input)
+            .ok();
+        assert_eq!(output.lines().collect::<HashSet<_>>().len() as u64, RECORDS);
+        let repeats = output.lines().count() as u64 - RECORDS;
+        assert!(repeats < RECORDS / 100, "{repeats} at an offset of {offset}");
+    }
+}
+
+#[test]
+fn nan_is_null() {
+    let input = "{\"id\":NaN,\"n\":1}\n{\"id\":NaN,\"n\":2}\n";
+    for flags in ["--json id", "--json id --int"] {
+        let ran = Sandbox::new().run(&format!("dedup {flags}"), input);
+        assert_eq!(ran.exits(0, &["2 of 2 records had no key\n"]), input);
+    }
 }
 
 #[test]
@@ -163,7 +237,11 @@ fn key_rules_are_stored_as_fixed_text() {
         ("", "1\n", "line"),
         (" --int -z", "1\0", "line as integer, NUL-terminated"),
         (" --csv it's --csv b", "it's,b\n1,2\n", "csv 'it''s' 'b'"),
-        (" -f 2,1 --window 1h --time-field 3", "a\tb\t5\n", r"fields '2' '1' by '\t', time '3'"),
+        (
+            " -f 2,1 --window 1h --time-field 3 --time-format unix",
+            "a\tb\t5\n",
+            r"fields '2' '1' by '\t', time '3'",
+        ),
     ];
     for (options, input, rule) in cases {
         let sandbox = Sandbox::new();

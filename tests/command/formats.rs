@@ -1,16 +1,7 @@
-use crate::harness::{Sandbox, gzip, lines, zstd};
+use crate::harness::{Sandbox, assert_keys, gzip, lines, zstd};
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
-}
-
-/// Asserts that `input` gives the filter that `keys` do as plain lines.
-#[track_caller]
-fn assert_keys(options: &str, input: impl AsRef<[u8]>, keys: &[&str]) {
-    let sandbox = Sandbox::new();
-    sandbox.run("build -o expected -z", keys.join("\0")).ok();
-    sandbox.run(&format!("build --quiet -o got{options}"), &input).ok();
-    assert!(sandbox.read("got") == sandbox.read("expected"), "{}", input.as_ref().escape_ascii());
 }
 
 #[test]
@@ -31,6 +22,87 @@ fn lines_however_they_were_saved() {
     assert_keys("", "(\nP\nB", &["(", "P", "B"]);
     assert_keys(" -f 2", "x\ta\ty\r\nx\té\r\nx\n", &["a", "é"]);
     assert_keys(" -f 2 -d ::", "x::a:b::y\n", &["a:b"]);
+}
+
+#[test]
+fn joined_files_lose_no_key_to_their_marks() {
+    assert_keys("", "\u{feff}a\n\u{feff}b\n", &["a", "b"]);
+    assert_keys(
+        "",
+        [utf16("a\n", u16::to_le_bytes), utf16("b\n", u16::to_le_bytes)].concat(),
+        &["a", "b"],
+    );
+    assert_keys(" -f 1", [gzip("\u{feff}a\t1\n"), gzip("\u{feff}b\t2\n")].concat(), &["a", "b"]);
+    assert_keys(" --json k", "\u{feff}{\"k\":\"a\"}\n\u{feff}{\"k\":\"b\"}\n", &["a", "b"]);
+    assert_keys(" --csv k", "\u{feff}k\na\n\u{feff}\"k\"\nb\n", &["a", "b"]);
+}
+
+#[test]
+fn zeros_after_and_between_gzip_members_are_padding() {
+    assert_keys("", [gzip("a\n"), vec![0; 512]].concat(), &["a"]);
+    assert_keys("", [gzip("a\n"), vec![0; 300_000], gzip("b\n")].concat(), &["a", "b"]);
+    let garbage = [gzip("a\n"), vec![0; 512], b"b and more text\n".to_vec()].concat();
+    Sandbox::new().run("dedup", garbage).exits(2, &["gzip data"]);
+}
+
+#[test]
+fn the_hole_that_truncation_leaves_is_skipped() {
+    let hole = zstd(vec![0; 1 << 20]).repeat(300);
+    assert_keys("", [&hole[..], &zstd("a\n"), &hole, &zstd("b\n")].concat(), &["a", "b"]);
+    let holed =
+        |first: &str, second: &str| format!("\0\0\0{first}\n{}{second}\n", "\0".repeat(4_096));
+    assert_keys(" --json k", holed("{\"k\":\"a\"}", "{\"k\":\"b\"}"), &["a", "b"]);
+    assert_keys(" --csv k", holed("k,v\na,1", "b,2"), &["a", "b"]);
+    assert_eq!(Sandbox::new().run("dedup", "a\n\0a\n").ok(), "a\n\0a\n");
+}
+
+#[test]
+fn an_archive_is_read_rightly_or_refused_by_name() {
+    for first in 0x50..=0x5f {
+        assert_keys(
+            "",
+            [&[first, 0x2a, 0x4d, 0x18, 2, 0, 0, 0, b'\n', 1][..], &zstd("a\n")].concat(),
+            &["a"],
+        );
+    }
+    let mut tar = vec![0; 2_048];
+    tar[..4].copy_from_slice(b"list");
+    tar[257..262].copy_from_slice(b"ustar");
+    tar[512..516].copy_from_slice(b"a\nb\n");
+    let sandbox = Sandbox::new();
+    for (flags, input, name) in [
+        ("", &gzip(&tar)[..], "tar"),
+        (" -z", &tar, "tar"),
+        ("", b"\x5d\0\0\x80\0\xff\xff\n", "lzma"),
+        ("", b"7z\xbc\xaf\x27\x1c\0\x04", "7z"),
+        ("", b"\x1f\x9d\x90a\n", "compress"),
+        ("", b"SQLite format 3\0", "sqlite"),
+        (" -z", b"\xff\xfeab\0cd\0", "UTF-16"),
+        ("", b"\xff\xfea\0\n\0\0\xd8\n\0", "UTF-16"),
+    ] {
+        sandbox.run(&format!("build -o f{flags}"), input).exits(2, &[name]);
+    }
+    for key in ["CWS-1", "070701", "MZ\x01x", "BZh", "%!"] {
+        assert_keys("", format!("{key}\nb\n"), &[key, "b"]);
+    }
+}
+
+#[test]
+fn a_long_input_that_changes_its_line_ending_is_refused() {
+    let input = format!("{}b\nc\n", "a\r".repeat(3_000_000));
+    Sandbox::new().run("dedup", input).exits(2, &["CR", "LF"]);
+}
+
+#[test]
+fn a_key_of_another_kind_is_a_malformed_record() {
+    let sandbox = Sandbox::new();
+    let journal = "{\"m\":\"up\"}\n{\"m\":[27,104]}\n";
+    sandbox.run("build -o f --json m", journal).exits(2, &["line 2", "structured"]);
+    assert_keys(" --json m --skip-malformed -j 8", journal.repeat(50_000), &["up"]);
+    sandbox.run("build -o f -n 9", "a\n").ok();
+    sandbox.run("add f --json m", "{\"m\":[27]}\n").exits(2, &["line 1", "holds text keys"]);
+    let odd_first = "{\"m\":[27]}\n{\"m\":\"up\"}\n{\"m\":\"down\"}\n";
+    sandbox.run("build -o f --json m --skip-malformed", odd_first).exits(2, &["first key decides"]);
 }
 
 #[test]
@@ -146,7 +218,10 @@ fn faults_name_the_file_the_line_and_the_cause_and_leave_the_target() {
     sandbox
         .run("add f --json k --skip-malformed", records)
         .exits(0, &["1 of 2 records had no key"]);
-    assert_eq!(sandbox.run("query f --json k --quiet", records).ok(), "{\"k\":\"b\"}\n");
+    assert_eq!(
+        sandbox.run("query f --json k --quiet --skip-malformed", records).ok(),
+        "{\"k\":\"b\"}\n"
+    );
     sandbox.run("query f --json k", "plain\n").exits(2, &["line 1", "JSON"]);
 }
 

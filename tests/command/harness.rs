@@ -133,3 +133,12 @@ pub fn wait_until(condition: impl Fn() -> bool) {
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
 }
+
+/// Asserts that `input` gives the filter that `keys` do as plain lines.
+#[track_caller]
+pub fn assert_keys(options: &str, input: impl AsRef<[u8]>, keys: &[&str]) {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o expected -z", keys.join("\0")).ok();
+    sandbox.run(&format!("build --quiet -o got{options}"), &input).ok();
+    assert!(sandbox.read("got") == sandbox.read("expected"), "{}", input.as_ref().escape_ascii());
+}

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::ControlFlow;
 
-use bloomline::ingest::{Event, Fields, Ingest, Rule, Source};
+use bloomline::ingest::{Event, Fields, Ingest, Quotes, Rule, Source};
 use bloomline::{BloomFilter, Digest, Error, Key, Keys};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -25,6 +25,7 @@ impl Read for Dribble {
 struct Seen {
     records: Vec<Vec<u8>>,
     keys: Vec<Option<Digest>>,
+    doubtful: Vec<usize>,
     first_error: Option<String>,
 }
 
@@ -35,16 +36,21 @@ fn digest(key: impl Key) -> Digest {
 }
 
 fn ingest(input: &[u8], fields: &Fields, sizes: Vec<usize>, threads: usize) -> Seen {
+    ingest_by(input, Rule::new(fields.clone()), sizes, threads)
+}
+
+fn ingest_by(input: &[u8], rule: Rule, sizes: Vec<usize>, threads: usize) -> Seen {
     let reader =
         Dribble { bytes: std::io::Cursor::new(input.to_vec()), sizes: sizes.into_iter().cycle() };
-    let ingest =
-        Ingest::new(vec![Source::reader("input", reader)], Rule::new(fields.clone())).unwrap();
+    let ingest = Ingest::new(vec![Source::reader("input", reader)], rule).unwrap();
     let mut seen = Seen::default();
     let outcome = ingest.threads(threads.try_into().unwrap()).run(
         |_| (),
         |event| {
             if let Event::Batch(batch, ()) = event {
                 let keys = batch.keys();
+                seen.doubtful
+                    .extend(batch.doubtful().iter().map(|&at| seen.keys.len() + at as usize));
                 seen.keys.extend((0..keys.size()).map(|index| keys.key(index).map(digest)));
                 seen.records.extend(batch.records().map(<[u8]>::to_vec));
                 seen.first_error = seen
@@ -80,7 +86,7 @@ proptest! {
 
     #[test]
     fn any_bytes_give_the_same_records_however_they_are_read(
-        start in proptest::sample::select(&["", "k\n", "k,a\r\n", "k, a\n", "\u{feff}"][..]),
+        start in proptest::sample::select(&["", "k\n", "k,a\r\n", "k, a\n", "# k,a\n", "#Fields: k a\n", "\u{feff}"][..]),
         body in text(CSV_PIECES, 120),
         sizes in read_sizes(),
         threads in 1..5usize,
@@ -101,7 +107,11 @@ proptest! {
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).terminator(terminator).from_writer(Vec::new());
         writer.write_record(["n", "x", "y"]).unwrap();
         rows.iter().for_each(|[x, y]| writer.write_record(["1", x, y]).unwrap());
-        let seen = ingest(&writer.into_inner().unwrap(), &Fields::Csv(vec!["y".into(), "x".into()]), sizes, 2);
+        let (input, mut rule) = (writer.into_inner().unwrap(), Rule::new(Fields::Csv(vec!["y".into(), "x".into()])));
+        let unless_ambiguous = ingest_by(&input, rule.clone(), sizes.clone(), 2);
+        rule.quotes = Quotes::Always;
+        let seen = ingest_by(&input, rule, sizes, 2);
+        prop_assert!(unless_ambiguous == seen || unless_ambiguous.first_error.is_some_and(|error| error.contains("--quotes")));
         let expected: Vec<_> = rows.iter().map(|[x, y]| (!x.is_empty() && !y.is_empty()).then(|| digest((y.as_bytes(), x.as_bytes())))).collect();
         prop_assert_eq!((seen.keys, seen.first_error), (expected, None));
     }

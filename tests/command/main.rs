@@ -1,13 +1,26 @@
 //! Black-box tests of the `bloomline` command, and of the ingest module that feeds it.
 
+#[cfg(target_os = "linux")]
+mod access;
 mod build;
+mod csv;
+#[cfg(target_os = "linux")]
+mod cut;
 mod dedup;
 #[cfg(target_os = "linux")]
 mod docs;
 mod formats;
 mod harness;
 mod ingest;
+#[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
+mod live;
 mod merge;
 mod query;
+#[cfg(target_os = "linux")]
+mod rsyslog;
+#[cfg(target_os = "linux")]
+mod signals;
 #[cfg(target_os = "linux")]
 mod streams;

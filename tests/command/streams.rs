@@ -1,54 +1,16 @@
-//! Live pipes, signals and failing devices.
+//! Live pipes, kills and failing devices.
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ChildStdout};
+use std::io::{BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::dedup::random;
 use crate::harness::{Sandbox, lines, wait_until};
-
-/// A run whose input stays open.
-struct Live {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Live {
-    fn start(sandbox: &Sandbox, arguments: &str) -> Self {
-        let mut child = sandbox.command(arguments).spawn().unwrap();
-        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
-    }
-
-    fn send(&mut self, text: &str) {
-        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
-    }
-
-    /// Sends `text`, and asserts that `line` is the next to come out, with no more input.
-    #[track_caller]
-    fn exchange(&mut self, text: &str, line: &str) {
-        self.send(text);
-        let mut watched =
-            [rustix::event::PollFd::new(self.output.get_ref(), rustix::event::PollFlags::IN)];
-        let patience = rustix::event::Timespec { tv_sec: 30, tv_nsec: 0 };
-        assert!(
-            !self.output.buffer().is_empty()
-                || rustix::event::poll(&mut watched, Some(&patience)).unwrap() == 1
-        );
-        let mut received = String::new();
-        self.output.read_line(&mut received).unwrap();
-        assert_eq!(received, line);
-    }
-
-    fn signal(mut self, signal: Signal) -> std::process::ExitStatus {
-        let _open = self.child.stdin.take();
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-        self.child.wait().unwrap()
-    }
-}
+use crate::live::{Live, next_line};
 
 #[test]
 fn a_short_line_on_a_quiet_pipe_comes_out() {
@@ -64,27 +26,80 @@ fn a_short_line_on_a_quiet_pipe_comes_out() {
 }
 
 #[test]
-fn sigterm_saves_and_sigint_does_not() {
+fn pipes_that_do_not_block_are_waited_for() {
     let sandbox = Sandbox::new();
-    let mut live = Live::start(&sandbox, "dedup --state s");
-    live.exchange("a\n", "a\n");
-    sandbox.run("dedup --state s", "a\n").exits(2, &["another writer"]);
-    assert!(live.signal(Signal::TERM).success());
-
-    let mut live = Live::start(&sandbox, "dedup --state s");
-    live.exchange("a\nb\n", "b\n");
-    assert_eq!(live.signal(Signal::INT).signal(), Some(Signal::INT.as_raw()));
-    assert_eq!(sandbox.run("dedup --state s", "a\nb\n").ok(), "b\n");
+    let ((stdin, mut writer), (mut reader, stdout)) =
+        (std::io::pipe().unwrap(), std::io::pipe().unwrap());
+    rustix::io::ioctl_fionbio(&stdin, true).unwrap();
+    rustix::io::ioctl_fionbio(&stdout, true).unwrap();
+    let mut child = sandbox.command("dedup -p 1e-15").stdin(stdin).stdout(stdout).spawn().unwrap();
+    let (input, mut output) = (lines(0..100_000), String::new());
+    std::thread::sleep(Duration::from_millis(200));
+    writer.write_all(input.as_bytes()).unwrap();
+    drop(writer);
+    std::thread::sleep(Duration::from_millis(200));
+    reader.read_to_string(&mut output).unwrap();
+    assert!(child.wait().unwrap().success() && output == input);
 }
 
 #[test]
-fn records_left_in_the_pipe_are_not_saved_as_seen() {
+fn a_live_stream_says_what_is_amiss_without_waiting_for_its_end() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o f", "a\n").ok();
+    let timed = "dedup -f 1 --time-field 2 --window 1m";
+    let cases = [
+        ("dedup --json idd", "{\"id\":1}\n", "the fields seen are id"),
+        ("query f --json idd", "{\"id\":1}\n", "the fields seen are id"),
+        ("query f --json id", "{\"id\":1}\n{\"id\n", "line 2: not one JSON value"),
+        ("dedup --json id", "{\"id\":null}\n", "no record so far has a value"),
+        ("dedup --csv idd", "id,name\n", "the header has id, name"),
+        ("dedup --csv id", "id,name\n1,\"a\n2,b\n", "line 2: a quote opens"),
+        (timed, "a\t1700000000\nb\tsoon\n", "line 2: \"soon\" is not"),
+        (timed, "a\t1700009000\nb\t1700009000\nc\t1700009000\nd\t1700000001\n", "\"1700000001\""),
+    ];
+    let runs = cases.map(|(arguments, input, words)| {
+        let mut live = Live::start(&sandbox, arguments);
+        live.send(input);
+        (live, words)
+    });
+    for (mut live, words) in runs {
+        let message = next_line(&mut BufReader::new(live.child.stderr.take().unwrap()));
+        assert!(message.contains(words), "{message:?} lacks {words:?}");
+        live.signal(Signal::KILL);
+    }
+}
+
+#[test]
+fn a_live_stream_goes_on_when_its_state_or_dropped_file_fails() {
     let sandbox = Sandbox::new();
     let mut live = Live::start(&sandbox, "dedup --state s --checkpoint 0s");
-    live.send("a\n");
-    wait_until(|| rustix::io::ioctl_fionread(live.output.get_ref()).unwrap() > 0);
-    assert_eq!(live.signal(Signal::TERM).signal(), Some(Signal::TERM.as_raw()));
-    assert!(sandbox.files().is_empty());
+    let mut messages = BufReader::new(live.child.stderr.take().unwrap());
+    live.exchange("a\n", "a\n");
+    wait_until(|| sandbox.path("s").exists());
+    sandbox.write("s", "in the way");
+    live.exchange("b\n", "b\n");
+    assert!(next_line(&mut messages).contains("will be saved once it can be"));
+    live.exchange("a\nc\n", "c\n");
+    std::fs::remove_file(sandbox.path("s")).unwrap();
+    assert!(live.child.wait().unwrap().success() && sandbox.info("s")["keys"] == 3);
+
+    let mut live = Live::start(&sandbox, "dedup --state s --dropped /dev/full");
+    live.exchange("a\n", "a\n");
+    live.exchange("d\n", "d\n");
+    assert!(live.child.wait().unwrap().code() == Some(2) && sandbox.info("s")["keys"] == 3);
+}
+
+#[test]
+fn records_left_in_a_socket_are_not_saved_as_seen() {
+    let (sandbox, (mut ours, theirs)) = (Sandbox::new(), UnixStream::pair().unwrap());
+    sandbox.write("keys", "a\n");
+    let mut child =
+        sandbox.command("dedup --state s keys").stdout(OwnedFd::from(theirs)).spawn().unwrap();
+    wait_until(|| rustix::io::ioctl_fionread(&ours).unwrap() > 0);
+    std::thread::sleep(Duration::from_millis(300));
+    assert!(!sandbox.path("s").exists());
+    ours.read_exact(&mut [0; 2]).unwrap();
+    assert!(child.wait().unwrap().success() && sandbox.path("s").exists());
 }
 
 #[test]
@@ -121,6 +136,7 @@ fn the_state_never_runs_ahead_of_failed_output() {
         "0\n"
     );
     sandbox.shell("touch other; bloomline dedup --state s keys 1< other").exits(2, &["stdout"]);
+    sandbox.shell("bloomline dedup --state s keys >&-").exits(2, &["stdout is closed"]);
     sandbox.shell("bloomline dedup keys >> keys").exits(2, &["also an input"]);
     assert!(sandbox.run("dedup --state s -p 1e-15 keys", "").ok() == lines(0..1_000_000));
 }

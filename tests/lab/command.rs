@@ -72,6 +72,18 @@ fn the_page_fetches_nothing_and_keeps_a_file_name_as_text() {
 }
 
 #[test]
+fn the_page_never_replaces_a_filter_or_a_state() {
+    let folder = folder_with("keys", "", |id| id.to_string());
+    for (writer, name) in [("build keys -o", "filter"), ("dedup keys --state", "state")] {
+        assert!(bloomline(&folder, &format!("{writer} {name}")).status.success());
+        let before = fs::read(folder.path().join(name)).unwrap();
+        let output = bloomline(&folder, &format!("lab {QUICK} keys --html {name}"));
+        assert_eq!(output.status.code(), Some(2));
+        assert!(fs::read(folder.path().join(name)).unwrap() == before);
+    }
+}
+
+#[test]
 fn mistakes_exit_2_and_say_what_to_do() {
     let folder = folder_with("keys", "", |id| format!("{id}\t{}", id % 5));
     for (line, message) in [

@@ -7,7 +7,7 @@ use bloomline::{BloomFilter, Combine, DedupOptions, DedupStats, Deduper, Error, 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::support::{
-    W, WINDOW, assert_fails, count_first, count_first_at, filled, first_seen_at, scratch,
+    W, WINDOW, assert_fails, count_first, count_first_at, filled, first_seen_at, mapped, scratch,
 };
 
 /// What a reader may allocate beyond the file's length: messages, paths and its own structures.
@@ -86,7 +86,7 @@ fn every_cut_and_flip_of_a_filter_is_refused() {
         fs::write(&path, &file).unwrap();
         assert!(opened(file.len(), || BloomFilter::from_bytes(&file)).is_none());
         assert!(opened(file.len(), || BloomFilter::load(&path)).is_none());
-        assert!(opened(file.len(), || BloomFilter::open_mapped(&path)).is_none());
+        assert!(opened(file.len(), || mapped(&path)).is_none());
         assert!(opened(file.len(), || filter.clone().merge_file(&path, Combine::Union)).is_none());
         assert_eq!(fs::read(&path).unwrap(), file);
     }

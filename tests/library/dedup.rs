@@ -97,3 +97,29 @@ fn the_expected_losses_match_the_real_ones() {
     assert!((0.85..1.15).contains(&(lost as f64 / expected)), "{lost} against {expected}");
     assert!(lost < *binomial_interval(KEYS, 0.01).end());
 }
+
+#[test]
+fn a_key_with_a_missing_part_passes_unless_that_is_allowed() {
+    let keys = [(Some("a"), None), (None, None), (Some("a"), Some([None::<u8>]))].repeat(4);
+    for (allow_missing, repeats) in [(false, [true, true, false]), (true, [false, true, false])] {
+        for is_hashed in [false, true] {
+            let mut deduper = Deduper::options().allow_missing(allow_missing).build().unwrap();
+            let (digests, mut first) = (deduper.hasher().digest_batch(&keys), [false; 12]);
+            match is_hashed {
+                true => {
+                    deduper.first_seen(bloomline::keys_from_fn(12, |at| digests[at]), &mut first)
+                }
+                false => deduper.first_seen(&keys, &mut first),
+            }
+            assert_eq!(first[..], [[true; 3], repeats, repeats, repeats].concat());
+        }
+    }
+}
+
+#[test]
+fn a_sink_that_panics_loses_no_record() {
+    let mut deduper = Deduper::options().build().unwrap();
+    let deliver = || deduper.deliver(["a"], |_| -> Result<(), ()> { panic!("in the sink") });
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(deliver)).is_err());
+    assert!(deduper.is_first("a"));
+}

@@ -132,7 +132,7 @@ fn a_jump_ends_in_the_same_place_in_any_batching() {
     for length in 1..=records.len() {
         let mut deduper = options().build().unwrap();
         records.chunks(length).for_each(|batch| _ = first_seen_at(&mut deduper, batch));
-        assert_eq!(deduper.stats().unjudged, 2, "in batches of {length}");
+        assert_eq!(deduper.stats().unjudged, 1, "in batches of {length}");
     }
 }
 
@@ -164,15 +164,16 @@ fn a_wild_first_record_does_not_make_the_rest_late() {
 }
 
 #[test]
-fn late_records_and_those_without_a_time_pass() {
+fn late_records_and_those_without_a_time_pass_and_are_counted() {
     let mut deduper = options().build().unwrap();
     assert_eq!(count_first_at(&mut deduper, 0..10, FAR), 10);
     assert_eq!(count_first_at(&mut deduper, 0..10, FAR - W), 0);
-    assert_eq!(count_first_at(&mut deduper, 0..10, FAR - W - 1), 10);
+    assert_eq!(count_first_at(&mut deduper, 0..10, FAR - 3 * W), 10);
     let mut first = [false; 3];
     deduper.first_seen_at(&[0u64; 3][..], &[None, Some(time(FAR)), None], &mut first);
     assert_eq!(first, [true, false, true]);
     assert_eq!(deduper.stats().unjudged, 12);
+    assert_eq!(deduper.first_late_time(), Some(time(FAR - 3 * W)));
 }
 
 #[test]
@@ -182,8 +183,7 @@ fn a_replay_repeats_old_records_and_drops_recent_ones() {
     let original = first_seen_at(&mut deduper, &records);
     assert!(original.chunks(2).all(|pair| pair == [true, false]));
     let replay = first_seen_at(&mut deduper, &records);
-    assert!(replay[..10_000].iter().all(|&first| first));
-    assert!(replay[10_000..30_000] == original[10_000..30_000]);
+    assert!(replay[..30_000] == original[..30_000]);
     assert!(!replay[36_000..].contains(&true));
 }
 
@@ -197,12 +197,30 @@ fn short_runs_add_up_to_a_jump_and_to_a_rewind() {
         (emitted, deduper.stats().keys)
     };
     assert_eq!(run(0..100, 0), (100, 100));
-    assert_eq!([run(0..1, FAR), run(1..2, FAR), run(2..3, FAR)], [(1, 101), (1, 102), (1, 3)]);
-    // That clock was wrong, and the true times are now late.
-    for _ in 0..3 {
-        assert_eq!(run(0..4_000, 1).0, 4_000);
+    assert_eq!([(); 3].map(|()| run(0..4_000, FAR)), [(4_000, 4_100), (0, 4_100), (0, 4_000)]);
+    // That clock was wrong, and the true times come back.
+    assert_eq!([run(0..100, 1).0, run(0..100, 1).0], [100, 0]);
+}
+
+#[test]
+fn a_few_records_from_a_fast_clock_expire_nothing() {
+    let mut deduper = options().build().unwrap();
+    assert_eq!(count_first_at(&mut deduper, 0..100, 0), 100);
+    assert_eq!(count_first_at(&mut deduper, 100..5_000, FAR), 4_900);
+    assert_eq!(count_first_at(&mut deduper, 0..100, 1), 0);
+}
+
+#[test]
+fn two_clocks_are_each_judged_exactly_in_flat_memory() {
+    for offset in [6 * QUARTER, 9 * QUARTER + 1, FAR] {
+        let (mut deduper, mut oracle) = (options().build().unwrap(), Oracle::default());
+        for seconds in 0..20 * W {
+            let records = [(seconds % 700, seconds), (1_000 + seconds % 300, seconds + offset)];
+            let expected = records.map(|record| oracle.is_first(record));
+            assert_eq!(first_seen_at(&mut deduper, &records), expected, "{offset} at {seconds}");
+        }
+        assert!(deduper.stats().stages <= 12);
     }
-    assert_eq!(run(2_000..4_000, 1).0, 0);
 }
 
 #[test]

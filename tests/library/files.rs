@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use bloomline::{BloomFilter, Error, FileType, Header, WriteLock};
 
-use crate::support::{assert_fails, count_found, filled, scratch};
+use crate::support::{assert_fails, count_found, filled, mapped, scratch};
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = folder.read_dir().unwrap();
@@ -24,8 +24,7 @@ fn a_saved_filter_opens_every_way() {
         assert!(fs::read(&path).unwrap() == filter.to_bytes());
         assert_eq!(Header::read(&path).unwrap(), filter.header());
         assert_eq!(FileType::of(&path).unwrap(), Some(FileType::Filter));
-        for opened in [BloomFilter::load(&path).unwrap(), BloomFilter::open_mapped(&path).unwrap()]
-        {
+        for opened in [BloomFilter::load(&path).unwrap(), mapped(&path).unwrap()] {
             assert_eq!((&opened, opened.header()), (&filter, filter.header()));
         }
     }
@@ -37,7 +36,7 @@ fn a_mapped_filter_and_its_file_do_not_change_each_other() {
     let (_folder, path) = scratch("filter");
     let original = filled(10_000, 1e-9, 0..1_000);
     original.save(&path).unwrap();
-    let mut mapped = BloomFilter::open_mapped(&path).unwrap();
+    let mut mapped = mapped(&path).unwrap();
     mapped.insert("private");
     assert_eq!(BloomFilter::load(&path).unwrap(), original);
     filled(1, 0.5, 0..1).save(&path).unwrap();
@@ -150,4 +149,37 @@ fn a_save_keeps_the_permissions_that_guard_a_secret() {
     fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
     filled(1, 0.5, 0..1).save(&path).unwrap();
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_save_does_not_undo_another_writer() {
+    let (_folder, path) = scratch("f");
+    filled(100, 1e-9, 0..1).save(&path).unwrap();
+    let [mut ours, mut theirs] = [(); 2].map(|()| BloomFilter::load(&path).unwrap());
+    ours.insert(1);
+    theirs.insert(2);
+    theirs.save(&path).unwrap();
+    assert_fails(ours.save(&path), "has changed since");
+    assert_fails(ours.clone().save(path.parent().unwrap().join("./f")), "has changed since");
+
+    ours.union(&BloomFilter::load(&path).unwrap()).unwrap();
+    let shared = bloomline::AtomicBloomFilter::from(ours);
+    for key in [3, 4] {
+        shared.insert(key);
+        shared.snapshot().unwrap().save(&path).unwrap();
+    }
+    assert_eq!(BloomFilter::load(&path).unwrap(), filled(100, 1e-9, 0..5));
+}
+
+#[test]
+fn a_mapped_filter_notices_that_its_file_was_rewritten() {
+    let (_folder, path) = scratch("f");
+    filled(100, 1e-9, 0..1).save(&path).unwrap();
+    let replaced = mapped(&path).unwrap();
+    filled(100, 1e-9, 1..2).save(&path).unwrap();
+    let rewritten = mapped(&path).unwrap();
+    std::fs::write(&path, filled(100, 1e-9, 2..3).to_bytes()).unwrap();
+    assert!(replaced.check_mapped_file().is_ok() && replaced.contains(0));
+    assert_fails(rewritten.check_mapped_file(), "changed in place");
+    assert_fails(rewritten.save(path.with_extension("copy")), "changed in place");
 }

@@ -11,7 +11,9 @@ use bloomline::{
     SimdLevel, Structured,
 };
 
-use crate::support::{ManualClock, W, WINDOW, count_first, count_first_at, scratch, shaped};
+use crate::support::{
+    ManualClock, W, WINDOW, count_first, count_first_at, mapped, scratch, shaped,
+};
 
 fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name)
@@ -59,7 +61,7 @@ fn filters_are_read_and_rebuilt_byte_for_byte() {
         ("murmur3.bloom", seeded.hash(HashAlgorithm::Murmur3)),
         ("siphash.bloom", seeded.hash(HashAlgorithm::SipHash)),
     ] {
-        let loaded = BloomFilter::open_mapped(golden(name)).unwrap();
+        let loaded = mapped(golden(name)).unwrap();
         assert!(keys.iter().all(|key| loaded.contains(key)), "{name}");
         for level in SimdLevel::supported() {
             let mut filter = shaped(builder, 29, 3);
@@ -109,12 +111,12 @@ fn a_state_on_arrival_time_resumes() {
     }
 }
 
-/// It has the keys 0..10 at time zero, then two witnesses of a jump of ten windows.
+/// It has the keys 0..10 at time zero, and the keys 0 and 1 ten windows later.
 #[test]
 fn a_state_on_record_time_resumes() {
     let (_folder, path) = copy_of("record-time.state");
     let mut deduper = Deduper::options().window(WINDOW).key_rule("time").open(&path).unwrap();
     assert_eq!(deduper.stats().keys, 12);
     assert_eq!(count_first_at(&mut deduper, 0..3, 10 * W), 1);
-    assert_eq!(deduper.stats().keys, 3);
+    assert_eq!(count_first_at(&mut deduper, 0..11, 0), 1);
 }

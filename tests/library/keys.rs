@@ -248,3 +248,14 @@ fn a_siphash_key_is_random_and_stays_out_of_messages() {
         assert!(!text.contains(&seed.to_string()), "{text}");
     }
 }
+
+#[test]
+fn bytes_that_are_given_one_by_one_are_integers() {
+    use rayon::iter::ParallelExtend;
+
+    let mut filter = BloomFilter::new(100, 1e-9).unwrap();
+    filter.extend(0..3u8);
+    filter.par_extend(3..5u8);
+    assert!(filter.contains_iter(0..6u8).eq([true, true, true, true, true, false]));
+    assert!(bloomline::Deduper::options().build().unwrap().is_first(1u8));
+}

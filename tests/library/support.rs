@@ -135,3 +135,9 @@ pub fn first_seen_at(deduper: &mut Deduper, records: &[Record]) -> Vec<bool> {
 pub fn count_first_at(deduper: &mut Deduper, keys: Range<u64>, seconds: u64) -> u64 {
     count_true(&first_seen_at(deduper, &keys.map(|key| (key, seconds)).collect::<Vec<_>>()))
 }
+
+#[allow(unsafe_code)]
+pub fn mapped(path: impl AsRef<std::path::Path>) -> Result<BloomFilter> {
+    // SAFETY: no test reads a mapped filter after changing its file in place.
+    unsafe { BloomFilter::open_mapped(path) }
+}

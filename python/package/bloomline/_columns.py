@@ -11,6 +11,9 @@ from bloomline._values import time_counts
 
 Part = tuple[Literal["numpy", "arrow", "table", "objects"], object]
 
+# From here up, neighbouring integers become one float.
+_ROUNDED_FROM = 2**53
+
 
 class Array(NamedTuple):
     """A one-dimensional NumPy array in native byte order."""
@@ -21,8 +24,11 @@ class Array(NamedTuple):
     valid_bits: bytes | None
 
 
-def parts(column: Any) -> Iterable[Part]:
-    """The parts of a column in order, each with its form."""
+def parts(column: Any, must_match: bool) -> Iterable[Part]:
+    """The parts of a column in order, each with its form.
+
+    `must_match` is for a filter, where a value that changed its type is a miss, not just a repeat.
+    """
     if isinstance(column, np.ndarray):
         if type(column) is not np.ndarray and isinstance(column, np.ma.MaskedArray):
             return [_numpy(column.data, np.ma.getmaskarray(column))]
@@ -34,7 +40,7 @@ def parts(column: Any) -> Iterable[Part]:
             f"expected a column of keys, not one {type(column).__name__}; put it in a list"
         )
     # Before Arrow: pandas exports it only through pyarrow, and with the index as a column.
-    if (pandas := sys.modules.get("pandas")) and (part := _pandas(pandas, column)):
+    if (pandas := sys.modules.get("pandas")) and (part := _pandas(pandas, column, must_match)):
         return [part]
     if (polars := sys.modules.get("polars")) and (part := _polars(polars, column)):
         return [part]
@@ -44,7 +50,7 @@ def parts(column: Any) -> Iterable[Part]:
         items = iter(column)
     except TypeError:
         raise TypeError(f"expected a column of keys, not {type(column).__name__}") from None
-    return _iterated(items)
+    return _iterated(items, must_match)
 
 
 def _is_arrow(value: object) -> bool:
@@ -60,10 +66,10 @@ def _is_batch(value: object) -> bool:
     return _is_table(value) and _is_arrow(value)
 
 
-def _iterated(items: Iterator[object]) -> Iterable[Part]:
+def _iterated(items: Iterator[object], must_match: bool) -> Iterable[Part]:
     first = list(islice(items, 1))
     if first and _is_batch(first[0]):
-        return (part for batch in chain(first, items) for part in parts(batch))
+        return (part for batch in chain(first, items) for part in parts(batch, must_match))
     return [("objects", chain(first, items))]
 
 
@@ -89,13 +95,33 @@ def _numpy(values: Any, missing: Any = None) -> Part:
     return "numpy", Array(values, dtype.kind, unit, valid_bits)
 
 
-def _pandas(pandas: Any, column: Any) -> Part | None:
+def _check_not_converted(series: Any, least: float) -> None:
+    """Raises if pandas seems to have made floats of integers, from this size up, to hold NaN."""
+    if not (isinstance(series.dtype, np.dtype) and series.dtype.kind == "f" and series.hasnans):
+        return
+    values = series.dropna().to_numpy()
+    if (
+        values.size
+        and least <= np.abs(values).max() <= 2.0**64
+        and (values == values.round()).all()
+    ):
+        raise TypeError(
+            f"column {series.name!r} has only whole floats and NaN, as pandas makes of integers "
+            "with a gap; give it the dtype Int64 from the start, or Float64 if it holds floats"
+        )
+
+
+def _pandas(pandas: Any, column: Any, must_match: bool) -> Part | None:
     if isinstance(column, pandas.DataFrame):
         if column.shape[1] != 1:
+            # A filter's kinds tell floats from integers, but not inside tuples.
+            for _, series in column.items():
+                _check_not_converted(series, 0 if must_match else _ROUNDED_FROM)
             return "objects", column.itertuples(index=False, name=None)
         column = column.iloc[:, 0]
     if isinstance(column, pandas.Series | pandas.Index):
         if isinstance(column.dtype, np.dtype):
+            _check_not_converted(column, _ROUNDED_FROM)
             return _numpy(column.to_numpy())
         column = column.array
     arrays = pandas.arrays
@@ -117,9 +143,25 @@ def _pandas(pandas: Any, column: Any) -> Part | None:
 
 def _polars(polars: Any, column: Any) -> Part | None:
     # polars exports objects as their addresses, and nulls in a layout that is not Arrow's.
-    unexported = (polars.Object, polars.Null)
-    if isinstance(column, polars.Series) and column.dtype in unexported:
-        return "objects", column
-    if isinstance(column, polars.DataFrame) and any(it in unexported for it in column.dtypes):
-        return "objects", column.to_series() if column.width == 1 else column.iter_rows()
-    return None
+    if isinstance(column, polars.DataFrame) and column.width == 1:
+        column = column.to_series()
+    if isinstance(column, polars.Series):
+        return ("objects", column) if column.dtype in (polars.Object, polars.Null) else None
+    if not isinstance(column, polars.DataFrame):
+        return None
+    if polars.Object in column.dtypes:
+        return "objects", zip(*(_exact_values(polars, it) for it in column), strict=True)
+    nulls = [name for name, dtype in column.schema.items() if dtype == polars.Null]
+    return ("table", column.cast(dict.fromkeys(nulls, polars.Boolean))) if nulls else None
+
+
+def _exact_values(polars: Any, series: Any) -> Any:
+    """polars iterates times as Python's, which drops their nanoseconds."""
+    if series.dtype == polars.Datetime:
+        return series.to_numpy()
+    if "time_unit='ns'" in repr(series.dtype):
+        raise TypeError(
+            f"the nested times of column {series.name!r} cannot be read exactly beside a column "
+            "of objects; cast that to integers, text or bytes"
+        )
+    return series

@@ -116,6 +116,7 @@ class Deduper:
         expected_count: float | None = None,
         max_memory: float | None = None,
         key_rule: str = "",
+        allow_missing: bool = False,
         **hashing: Unpack[_UnseededHashing],
     ) -> Self: ...
     def first_seen(self, column: _Column) -> _Mask: ...

@@ -6,10 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
 use arrow_schema::{DataType, Field, TimeUnit};
-use bloomline::{Digest, Encoder, KeyHasher, Structured, Value};
+use bloomline::{Digest, Encoder, Value};
 use pyo3::PyResult;
 use pyo3::exceptions::PyTypeError;
 
+use crate::hasher::RowHasher;
 use crate::scalar::{Scalar, Written};
 
 const DAY_MILLISECONDS: i64 = 86_400_000;
@@ -43,17 +44,21 @@ fn refuse(name: impl std::fmt::Display) -> PyResult<()> {
     )))
 }
 
-pub fn digest(array: &dyn Array, row: usize, hasher: &KeyHasher) -> Option<Digest> {
+pub fn digest(array: &dyn Array, row: usize, hasher: &RowHasher<'_>) -> Option<Digest> {
     let mut digest = None;
     visit(array, row, &mut |scalar| digest = scalar.digest(hasher));
     digest
 }
 
 /// The digest of the tuple of a table's cells.
-pub fn digest_row(columns: &[ArrayRef], row: usize, hasher: &KeyHasher) -> Digest {
-    hasher.digest(Structured(Written(|encoder: &mut Encoder| {
-        encoder.sequence(|encoder| columns.iter().for_each(|column| encode(column, row, encoder)));
-    })))
+pub fn digest_row(columns: &[ArrayRef], row: usize, hasher: &RowHasher<'_>) -> Digest {
+    hasher.structured(&Written(|encoder: &mut Encoder| {
+        encoder.sequence(|encoder| {
+            for (index, column) in columns.iter().enumerate() {
+                visit(column, row, &mut |part| part.encode_part(index, hasher, encoder));
+            }
+        });
+    }))
 }
 
 fn encode(array: &dyn Array, row: usize, encoder: &mut Encoder) {

@@ -9,7 +9,7 @@ mod numpy;
 mod objects;
 mod strided;
 
-use bloomline::{Digest, KeyHasher};
+use bloomline::Digest;
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -18,6 +18,7 @@ use rayon::prelude::*;
 pub use batch::Batch;
 pub(crate) use batch::with_keys;
 
+use crate::hasher::{Purpose, RowHasher};
 use crate::threads::Effort;
 
 /// The rows that are hashed at once: enough for every core, in 6 MiB of digests.
@@ -30,7 +31,7 @@ const GROUP_ROWS: usize = 1 << 20;
 /// batches before the failure are still taken, since a stream cannot give them again.
 pub fn for_each_group(
     column: &Bound<'_, PyAny>,
-    hasher: &KeyHasher,
+    hasher: &RowHasher<'_>,
     take: &mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
 ) -> PyResult<()> {
     let mut reader = Reader { py: column.py(), hasher, take, group: Vec::new(), rows: 0 };
@@ -63,7 +64,7 @@ pub fn mask<'py>(
 
 struct Reader<'a, 'py> {
     py: Python<'py>,
-    hasher: &'a KeyHasher,
+    hasher: &'a RowHasher<'a>,
     take: &'a mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
     group: Vec<Batch>,
     rows: usize,
@@ -72,7 +73,8 @@ struct Reader<'a, 'py> {
 impl Reader<'_, '_> {
     fn read(&mut self, column: &Bound<'_, PyAny>) -> PyResult<()> {
         static PARTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let parts = PARTS.import(self.py, "bloomline._columns", "parts")?.call1((column,))?;
+        let arguments = (column, self.hasher.purpose != Purpose::Deduplicate);
+        let parts = PARTS.import(self.py, "bloomline._columns", "parts")?.call1(arguments)?;
         for part in parts.try_iter()? {
             let part = part?;
             let (form, content): (Bound<'_, PyAny>, Bound<'_, PyAny>) = part.extract()?;

@@ -63,7 +63,7 @@ impl Reader<'_, '_> {
             if is_null(nulls, row) {
                 return None;
             }
-            let digest = digest_of_utf32(items.bytes(row), hasher);
+            let digest = digest_of_utf32(items.bytes(row), hasher.engine);
             if digest.is_none() {
                 bad_row.get_or_init(|| row);
             }

@@ -1,13 +1,14 @@
 //! Iterables of Python objects, which are read a piece at a time under the GIL.
 
 use arrow_buffer::Buffer;
-use bloomline::{Digest, KeyHasher};
+use bloomline::Digest;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
 use super::batch::Integers;
 use super::strided::Strided;
 use super::{Batch, Reader};
+use crate::hasher::RowHasher;
 use crate::object;
 
 /// A piece of integers stays in L2, and is too small for the pool, which would only wait for the
@@ -39,7 +40,11 @@ struct Piece {
 }
 
 impl Piece {
-    fn fill(&mut self, objects: &mut Bound<'_, PyIterator>, hasher: &KeyHasher) -> PyResult<()> {
+    fn fill(
+        &mut self,
+        objects: &mut Bound<'_, PyIterator>,
+        hasher: &RowHasher<'_>,
+    ) -> PyResult<()> {
         let expected = objects.size_hint().0.min(PIECE_ROWS);
         self.integers.reserve(expected);
         let mut object = loop {
@@ -51,9 +56,10 @@ impl Piece {
             }
         };
         self.digests.reserve(expected);
-        self.digests.extend(self.integers.drain(..).map(|integer| Some(hasher.digest(integer))));
+        self.digests
+            .extend(self.integers.drain(..).map(|integer| Some(hasher.engine.digest(integer))));
         loop {
-            match object::common_digest(&object, hasher) {
+            match object::common_digest(&object, hasher.engine) {
                 Some(digest) => self.digests.push(Some(digest)),
                 None => self.digests.push(object::digest(&object, hasher)?),
             }

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use bloomline::ingest::{Fields, Rule};
+use bloomline::ingest::{Fields, KindRule, Quotes, Rule};
 use bloomline::{Header, Kind, Normalization};
 use clap::builder::TypedValueParser;
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 
 use crate::failure::{Failure, Outcome, refuse};
 
@@ -20,7 +20,7 @@ pub struct Common {
     /// Print counts and timings on stderr at the end, as text or with --stats=json
     #[arg(long, global = true, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "text")]
     pub stats: Option<Format>,
-    /// No progress bar and no count of records without a key
+    /// No progress bar, and no word about records without a key or a time
     #[arg(long, global = true)]
     pub quiet: bool,
 }
@@ -42,7 +42,8 @@ impl Common {
 
 #[derive(Args)]
 #[command(
-    next_help_heading = "Keys (the whole line by default; repeat a flag for a key of several fields)"
+    next_help_heading = "Keys (the whole line by default; repeat a flag for a key of several fields)",
+    group = ArgGroup::new("delimited").args(["csv", "field"]).multiple(true)
 )]
 pub struct KeyArgs {
     /// A member of each JSON Lines record, such as client.ip
@@ -54,9 +55,22 @@ pub struct KeyArgs {
     /// A delimited field, counted from 1
     #[arg(short, long, value_name = "N", value_delimiter = ',')]
     field: Vec<usize>,
-    /// What separates the fields of -f [default: tab]
-    #[arg(short, long, value_name = "DELIM", requires = "field", conflicts_with_all = ["csv", "json"], allow_hyphen_values = true)]
+    /// What separates the fields [default: tab for -f, and what the header shows for --csv]
+    #[arg(
+        short,
+        long,
+        value_name = "DELIM",
+        requires = "delimited",
+        conflicts_with = "json",
+        allow_hyphen_values = true
+    )]
     delimiter: Option<OsString>,
+    /// In CSV, a " is plain text
+    #[arg(long, requires = "delimited", conflicts_with = "json")]
+    no_quotes: bool,
+    /// In CSV, a quoted cell is one cell even if its lines look like rows
+    #[arg(long, requires = "csv", conflicts_with_all = ["json", "field", "no_quotes"])]
+    quotes: bool,
     /// Records end with NUL, not a line break
     #[arg(short, long)]
     zero_terminated: bool,
@@ -79,18 +93,19 @@ impl KeyArgs {
         Normalization { trim: self.trim, ignore_case: self.ignore_case, nfc: self.nfc }
     }
 
-    pub fn rule(&self) -> Rule {
+    pub fn rule(&self) -> Outcome<Rule> {
+        let delimiter =
+            self.delimiter.as_ref().map(|delimiter| match delimiter.as_encoded_bytes() {
+                br"\t" => b"\t",
+                other => other,
+            });
         let fields = if !self.json.is_empty() {
             Fields::Json(self.json.clone())
         } else if !self.csv.is_empty() {
             Fields::Csv(self.csv.clone())
         } else if !self.field.is_empty() {
-            let delimiter =
-                match self.delimiter.as_ref().map(|delimiter| delimiter.as_encoded_bytes()) {
-                    None | Some(br"\t") => b"\t",
-                    Some(delimiter) => delimiter,
-                };
-            Fields::Delimited { numbers: self.field.clone(), delimiter: delimiter.to_vec() }
+            let delimiter = delimiter.unwrap_or(b"\t").to_vec();
+            Fields::Delimited { numbers: self.field.clone(), delimiter }
         } else {
             Fields::Line
         };
@@ -98,7 +113,17 @@ impl KeyArgs {
         rule.integers = self.int;
         rule.nul_terminated = self.zero_terminated;
         rule.trim = self.trim;
-        rule
+        rule.csv_delimiter = match delimiter.filter(|_| !self.csv.is_empty()) {
+            None => None,
+            Some(&[byte]) => Some(byte),
+            Some(_) => return refuse("with --csv, the delimiter of -d is one byte"),
+        };
+        rule.quotes = match (self.no_quotes, self.quotes) {
+            (true, _) => Quotes::Never,
+            (_, true) => Quotes::Always,
+            _ => Quotes::default(),
+        };
+        Ok(rule)
     }
 
     /// The rule for keys that go with an existing filter. Keys of another kind, or normalised
@@ -120,7 +145,8 @@ impl KeyArgs {
                 "{name} holds {kinds} keys, and the command cannot tell which a field is; use it from Rust or Python"
             ));
         }
-        let mut rule = self.rule();
+        let mut rule = self.rule()?;
+        rule.kind = kinds.iter().next().map_or(KindRule::AsFirst, KindRule::Only);
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
         if !kinds.is_empty() && (kinds & rule.kinds()).is_empty() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use bloomline::ingest::{Batch, Event, Summary};
+use bloomline::ingest::{Batch, Event, KindRule, Summary};
 use bloomline::{
     BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, Kind, WriteLock, parse_count,
 };
@@ -90,10 +90,11 @@ impl Build {
             .as_deref()
             .map(|path| Header::read(path).map(|header| (path, header)))
             .transpose()?;
-        let rule = like.map_or_else(
-            || Ok(load.keys.rule()),
-            |(path, header)| load.keys.rule_for(path, &header),
-        )?;
+        let mut rule = like
+            .map_or_else(|| load.keys.rule(), |(path, header)| load.keys.rule_for(path, &header))?;
+        if like.is_none() {
+            rule.kind = KindRule::AsFirst;
+        }
         let integers = rule.integers;
         let input = Input::files(&load.files, rule, common)?;
         let builder = BloomFilter::builder()

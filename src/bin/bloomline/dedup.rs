@@ -1,30 +1,26 @@
 //! `dedup`: print the first record with each key, and keep the state behind the output.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use bloomline::ingest::{Batch, Event, Rule};
+use bloomline::ingest::{Batch, Event, Fields, Rule, TimeFormat};
 use bloomline::{DedupStats, Deduper, Digest, FileType, HashAlgorithm, keys_from_fn, parse_count};
 use clap::Args;
 use same_file::Handle;
 
+use crate::archive::{Continuation, Dropped};
 use crate::args::{Common, KeyArgs, parse_duration, parse_size};
 use crate::delivery;
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, is_among_inputs};
-use crate::output::{SingleHeader, check_stdout_is_not_read, last_byte, print};
+use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
-use crate::termination::{Termination, may_block};
+use crate::termination::{self, OUTPUT_GRACE};
 
-/// After SIGTERM, how long input that keeps coming is still passed on.
-const INPUT_GRACE: Duration = Duration::from_millis(250);
-
-/// After SIGTERM, how long the reader has to empty the pipe.
-const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+/// A run that ends sooner has its summary to tell of late records.
+const TELL_LATE_AFTER: Duration = Duration::from_secs(2);
 
 /// Print the first record with each key, in order and in little memory
 #[derive(Args)]
@@ -59,6 +55,10 @@ pub struct Dedup {
     /// Run the window on this field (RFC 3339 or epoch), not on arrival time
     #[arg(long, value_name = "NAME", requires = "window")]
     time_field: Option<String>,
+    /// The unit of a time that is a number: unix, unix-ms, unix-us or unix-ns [default: the one that
+    /// puts it in 2001 to 2100]
+    #[arg(long, value_name = "FORMAT", requires = "time_field")]
+    time_format: Option<TimeFormat>,
     /// Write the dropped records to this file; with --state, append to it
     #[arg(long, value_name = "FILE")]
     dropped: Option<PathBuf>,
@@ -72,38 +72,49 @@ pub struct Dedup {
 impl Dedup {
     pub fn run(self, common: &Common) -> Outcome {
         let started = Instant::now();
-        let termination = Termination::watch()?;
-        let mut rule = self.keys.rule();
+        let mut rule = self.keys.rule()?;
         rule.blank_is_key = true;
         rule.time_field.clone_from(&self.time_field);
+        (rule.time_format, rule.window) = (self.time_format.unwrap_or_default(), self.window);
         check_stdout_is_not_read(&self.files)?;
-        let input = Input::files(&self.files, rule.clone(), common)?.printing();
+        let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
         let deduper = self.open(&rule)?;
         let hasher = deduper.hasher().clone();
-        let dropped = self
-            .dropped
-            .as_deref()
-            .map(|path| self.open_dropped(path, rule.terminator()))
-            .transpose()?;
-        let appends_after = self.state.as_ref().and_then(|_| last_byte(Path::new("/dev/stdout")));
-        print(missing_terminator(appends_after, rule.terminator()).as_slice())?;
+        let dropped =
+            self.dropped.as_deref().map(|path| self.open_dropped(path, &rule)).transpose()?;
+        let Continuation { missing_terminator, header } = match &self.state {
+            Some(state) => {
+                Continuation::of(Path::new("/dev/stdout"), "stdout", &rule, state.exists())?
+            }
+            None => Continuation::default(),
+        };
+        print(missing_terminator.as_slice())?;
         let mut run = Run {
-            has_header: appends_after.is_some()
-                && self.state.as_ref().is_some_and(|state| state.exists()),
-            input_is_finite: input.is_finite(),
             args: &self,
             deduper,
             dropped,
-            termination,
-            header: SingleHeader::default(),
+            header,
+            is_live: !input.is_finite(),
             first: Vec::new(),
             saved_at: started,
-            cut_short: false,
+            has_failed_to_save: false,
+            failure: None,
+            tell_late_at: (!input.is_finite() && !common.quiet).then(|| started + TELL_LATE_AFTER),
+            first_late: None,
         };
 
-        let summary =
-            input.run(|batch| hasher.digest_batch(batch.keys()), |event| run.take(event))?;
-        run.commit()?;
+        // A later run may get all of a record that was cut, and must not take it for a repeat.
+        let distrusts_cut = self.state.is_some() && rule.fields != Fields::Line;
+        let hash = |batch: &mut Batch| {
+            if distrusts_cut && batch.is_cut() {
+                return vec![None; batch.len()];
+            }
+            let mut digests = hasher.digest_batch(batch.keys());
+            batch.doubtful().iter().for_each(|&at| digests[at as usize] = None);
+            digests
+        };
+        let summary = input.run(hash, |event| run.take(event))?;
+        run.finish()?;
 
         let stats = run.deduper.stats();
         if stats.unjudged > summary.no_key + summary.blank && !common.quiet {
@@ -119,9 +130,9 @@ impl Dedup {
         describe(report.with("unlearned", stats.unlearned), &stats)
             .with("expected_lost", stats.expected_lost)
             .print_stats(common, started);
-        if run.cut_short {
+        if termination::has_left_work() {
             drop(run);
-            Termination::die();
+            termination::die();
         }
         Ok(if stats.unlearned > 0 { ExitCode::from(3) } else { ExitCode::SUCCESS })
     }
@@ -129,6 +140,8 @@ impl Dedup {
     fn open(&self, rule: &Rule) -> bloomline::Result<Deduper> {
         let mut options =
             Deduper::options().key_rule(rule.to_string()).normalization(self.keys.normalization());
+        // The rule gives no key when a field is missing. A null inside a field's value is a value.
+        options = options.allow_missing(true);
         macro_rules! set_if_given {
             ($($field:ident => $setter:ident),+) => {$(
                 if let Some(value) = self.$field {
@@ -143,8 +156,8 @@ impl Dedup {
         }
     }
 
-    fn open_dropped(&self, path: &Path, terminator: u8) -> Outcome<Dropped> {
-        let name = path.display().to_string();
+    fn open_dropped(&self, path: &Path, rule: &Rule) -> Outcome<Dropped> {
+        let name = path.display();
         let is_state = self
             .state
             .as_ref()
@@ -158,25 +171,8 @@ impl Dedup {
                 "--dropped {name} is an input, the output, a state or a filter; choose another file"
             ));
         }
-        let resumes = self.state.is_some();
-        let open = || {
-            File::options().create(true).write(true).append(resumes).truncate(!resumes).open(path)
-        };
-        let file = may_block(open).map_err(Failure::io(&name))?;
-        let last = last_byte(path);
-        let mut dropped = Dropped {
-            name,
-            has_header: last.is_some(),
-            out: BufWriter::with_capacity(256 << 10, file),
-        };
-        dropped.write([missing_terminator(last, terminator).as_slice()])?;
-        Ok(dropped)
+        Dropped::open(path, rule, self.state.is_some())
     }
-}
-
-/// A kill or a full disk can cut the last record of a file short. Its replay must start a new line.
-fn missing_terminator(last: Option<u8>, terminator: u8) -> Option<u8> {
-    last.filter(|&last| last != terminator).map(|_| terminator)
 }
 
 /// What a deduper holds, for `--stats` and for `info`.
@@ -190,66 +186,51 @@ pub fn describe(report: Report, stats: &DedupStats) -> Report {
         .with("current_rate", stats.current_rate)
 }
 
-struct Dropped {
-    name: String,
-    has_header: bool,
-    out: BufWriter<File>,
-}
-
-impl Dropped {
-    fn write<'a>(&mut self, records: impl IntoIterator<Item = &'a [u8]>) -> Outcome<()> {
-        let write = || {
-            records
-                .into_iter()
-                .try_for_each(|record| self.out.write_all(record))
-                .and_then(|()| self.out.flush())
-        };
-        may_block(write).map_err(Failure::io(&self.name))
-    }
-}
-
 struct Run<'a> {
     args: &'a Dedup,
     deduper: Deduper,
     dropped: Option<Dropped>,
-    termination: Termination,
     header: SingleHeader,
-    /// An earlier run has printed it into the same file.
-    has_header: bool,
-    input_is_finite: bool,
+    /// The input is a pipe, so what has been read from it is lost if the run stops.
+    is_live: bool,
     first: Vec<bool>,
     saved_at: Instant,
-    /// SIGTERM came while there was more input, or before the reader had taken all the output.
-    cut_short: bool,
+    has_failed_to_save: bool,
+    /// Why `--dropped` cannot be written. From then on every record passes, and nothing is saved.
+    failure: Option<Failure>,
+    /// When to tell of the first late record, if that is still to be done.
+    tell_late_at: Option<Instant>,
+    first_late: Option<String>,
 }
 
 impl Run<'_> {
     fn take(&mut self, event: Event<'_, Vec<Option<Digest>>>) -> Outcome<ControlFlow<()>> {
         match event {
+            // It has no rows, and the rest of it may yet come to a later run.
+            Event::Header(header) if header.is_cut() && self.args.state.is_some() => {}
             Event::Header(header) => {
-                let row = self.header.admit(header)?;
-                if !self.has_header {
-                    print(row)?;
+                let row = self.header.admit(&header)?;
+                if let Some(dropped) = &mut self.dropped {
+                    dropped.header.admit(&header).and_then(|row| dropped.write([row]))?;
                 }
-                self.dropped
-                    .iter_mut()
-                    .filter(|dropped| !dropped.has_header)
-                    .try_for_each(|dropped| dropped.write([row]))?;
+                print(row)?;
             }
             Event::Batch(batch, digests) => self.pass_on(batch, &digests)?,
-            Event::Idle if self.termination.has_waited(Duration::ZERO) => {
-                self.cut_short |= self.input_is_finite;
-                return Ok(ControlFlow::Break(()));
-            }
             // An empty batch moves arrival time on, which frees what has expired.
             _ if self.args.time_field.is_none() => self.judge(&[], &[]),
             _ => {}
         }
-        self.cut_short |= self.termination.has_waited(INPUT_GRACE);
-        if self.saved_at.elapsed() >= self.args.checkpoint && !self.cut_short {
-            self.commit()?;
+        if let Some(time) = &self.first_late
+            && self.tell_late_at.take_if(|at| *at <= Instant::now()).is_some()
+        {
+            crate::say(format_args!(
+                "the time \"{time}\" is more than a window behind the stream, too late to judge by older records"
+            ));
         }
-        Ok(if self.cut_short { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        if self.saved_at.elapsed() >= self.args.checkpoint && termination::requested().is_none() {
+            self.checkpoint()?;
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     fn judge(&mut self, digests: &[Option<Digest>], times: &[Option<std::time::SystemTime>]) {
@@ -269,33 +250,77 @@ impl Run<'_> {
                 "the memory limit is reached: known keys are still dropped, but new ones pass unlearned; raise --max-memory or use a --window",
             );
         }
+        if let (None, Some(late)) = (&self.first_late, self.deduper.first_late_time()) {
+            let record = batch.times().iter().position(|&time| time == Some(late));
+            self.first_late = record.map(|record| batch.time_text(record));
+        }
         if let Some(dropped) = &mut self.dropped {
-            dropped.write(
-                batch
-                    .records()
-                    .zip(&self.first)
-                    .filter_map(|(record, first)| (!first).then_some(record)),
-            )?;
+            let records = batch.records().zip(&self.first);
+            let written =
+                dropped.write(records.filter_map(|(record, first)| (!first).then_some(record)));
+            self.survive(written)?;
+        }
+        if self.failure.is_some() {
+            self.first.fill(true);
         }
         print(batch.select(&self.first))
     }
 
-    /// Saves, once everything that the state counts as seen has left our hands.
-    fn commit(&mut self) -> Outcome<()> {
+    /// Goes on after a failure of `--dropped` if stopping would lose records.
+    fn survive(&mut self, outcome: Outcome<()>) -> Outcome<()> {
+        match outcome {
+            Err(Failure::Error(message)) if self.is_live => {
+                crate::say(format_args!("{message}; from here on every record passes"));
+                (self.dropped, self.failure) = (None, Some(Failure::Error(message)));
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    /// Whether all that the state counts as seen has left our hands before `give_up` ends the wait,
+    /// or `None` if there is nothing to save.
+    fn is_ready_to_save(&mut self, give_up: impl Fn() -> bool) -> Outcome<Option<bool>> {
         if self.args.state.is_none() || !self.deduper.has_uncommitted() {
+            return Ok(None);
+        }
+        self.survive(self.dropped.as_ref().map_or(Ok(()), Dropped::sync))?;
+        self.failure.is_none().then(|| delivery::wait_for_stdout(give_up)).transpose()
+    }
+
+    fn checkpoint(&mut self) -> Outcome<()> {
+        if self.is_ready_to_save(|| termination::requested().is_some())? != Some(true) {
             return Ok(());
         }
-        if let Some(dropped) = &self.dropped {
-            delivery::sync(dropped.out.get_ref()).map_err(Failure::io(&dropped.name))?;
+        match termination::saving(|| self.deduper.commit()) {
+            Ok(()) => self.has_failed_to_save = false,
+            Err(error) if !self.is_live => return Err(error.into()),
+            Err(_) if self.has_failed_to_save => {}
+            Err(error) => {
+                crate::say(format_args!("{error}; the state will be saved once it can be"));
+                self.has_failed_to_save = true;
+            }
         }
-        if delivery::wait_for_stdout(|| self.termination.has_waited(OUTPUT_GRACE))? {
-            self.deduper.commit()?;
-            self.saved_at = Instant::now();
-        } else if !std::mem::replace(&mut self.cut_short, true) {
-            crate::say(
-                "the state was not saved, because the last records were never read from the pipe",
-            );
-        }
+        self.saved_at = Instant::now();
         Ok(())
+    }
+
+    fn finish(&mut self) -> Outcome<()> {
+        let started = Instant::now();
+        let give_up = || {
+            termination::requested()
+                .is_some_and(|since| since.min(started.elapsed()) >= OUTPUT_GRACE)
+        };
+        match self.is_ready_to_save(give_up)? {
+            Some(true) => termination::saving(|| self.deduper.commit())?,
+            Some(false) => {
+                crate::say(
+                    "the state was not saved, because the last records were never read from the pipe",
+                );
+                termination::leave_work();
+            }
+            None => {}
+        }
+        self.failure.take().map_or(Ok(()), Err)
     }
 }

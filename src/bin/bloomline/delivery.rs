@@ -12,7 +12,7 @@ pub fn sync(file: &File) -> std::io::Result<()> {
     if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
 }
 
-/// Waits until stdout is on disk, or its pipe has been read empty. Returns false if `give_up`
+/// Waits until stdout is on disk, or its pipe or socket has been read empty. Returns false if `give_up`
 /// says so first.
 pub fn wait_for_stdout(give_up: impl Fn() -> bool) -> Outcome<bool> {
     Handle::stdout().and_then(|stdout| sync(stdout.as_file())).map_err(Failure::io("stdout"))?;
@@ -47,7 +47,11 @@ mod pipe {
     pub fn has_unread_bytes() -> Outcome<bool> {
         let failed = |error: rustix::io::Errno| Failure::io("stdout")(error.into());
         let stdout = stdout();
-        let unread = stdout_is_pipe() && rustix::io::ioctl_fionread(&stdout).map_err(failed)? > 0;
+        let unread = match FileType::from_raw_mode(fstat(&stdout).map_err(failed)?.st_mode) {
+            FileType::Fifo => rustix::io::ioctl_fionread(&stdout).map_err(failed)? > 0,
+            FileType::Socket => crate::process::unsent_on_stdout(),
+            _ => false,
+        };
         let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
         rustix::io::retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))
             .map_err(failed)?;

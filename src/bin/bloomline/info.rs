@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bloomline::{BloomFilter, DedupStats, FileType};
+use bloomline::{DedupStats, FileType};
 use clap::Args;
 
 use crate::failure::Outcome;
@@ -30,10 +30,10 @@ impl Info {
                 &stats,
             )
         } else {
-            let filter = BloomFilter::open_mapped(&self.file)?;
-            Report::default()
-                .with("type", "filter")
-                .with_filter(&filter.header(), &filter.estimate())
+            let filter = crate::query::map(&self.file)?;
+            let estimate = filter.estimate();
+            filter.check_mapped_file()?;
+            Report::default().with("type", "filter").with_filter(&filter.header(), &estimate)
         };
         report.print(self.json)
     }

@@ -1,6 +1,6 @@
 //! Reading the inputs of a subcommand, with progress on a terminal.
 
-use std::io::{IsTerminal, stderr, stdin, stdout};
+use std::io::{Cursor, IsTerminal, stderr, stdin, stdout};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use same_file::Handle;
 
 use crate::args::Common;
 use crate::failure::Outcome;
+use crate::termination;
 
 /// A run that ends sooner never shows a bar.
 const PROGRESS_AFTER: Duration = Duration::from_millis(300);
@@ -19,6 +20,7 @@ pub struct Input {
     ingest: Ingest,
     shows_progress: bool,
     quiet: bool,
+    is_in_memory: bool,
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -40,7 +42,13 @@ impl Input {
         Ok(input)
     }
 
-    pub fn sources(sources: Vec<Source>, rule: Rule, common: &Common) -> Outcome<Self> {
+    /// A few records that need no threads; messages call them `name`.
+    pub fn in_memory(name: &str, records: Vec<u8>, rule: Rule, common: &Common) -> Outcome<Self> {
+        let input = Self::sources(vec![Source::reader(name, Cursor::new(records))], rule, common)?;
+        Ok(Self { is_in_memory: true, ..input })
+    }
+
+    fn sources(sources: Vec<Source>, rule: Rule, common: &Common) -> Outcome<Self> {
         let mut ingest = Ingest::new(sources, rule)?;
         if let Some(threads) = common.threads {
             ingest = ingest.threads(threads);
@@ -49,14 +57,20 @@ impl Input {
             ingest,
             shows_progress: !common.quiet && stderr().is_terminal(),
             quiet: common.quiet,
+            is_in_memory: false,
         })
     }
 
-    /// For a run that prints records. A bar would garble them on a terminal, also when they get
-    /// there through a pipe, so it shows only if they go to a file.
-    pub fn printing(mut self) -> Self {
+    /// For a run that prints records, and so finishes in good order on a signal. A bar would garble
+    /// them on a terminal, also when they get there through a pipe, so it shows only if they go to
+    /// a file.
+    pub fn printing(mut self) -> Outcome<Self> {
         self.shows_progress &= !stdout().is_terminal() && !crate::delivery::stdout_is_pipe();
-        self
+        if !self.is_in_memory {
+            termination::watch(self.is_finite())?;
+            self.ingest = self.ingest.until(termination::ends_pipe);
+        }
+        Ok(self)
     }
 
     /// Whether the inputs are regular files, so that silence only means that they are slow.
@@ -64,7 +78,7 @@ impl Input {
         self.ingest.total_bytes().is_some()
     }
 
-    /// See [`Ingest::run`]. At the end it says how many records had no key.
+    /// See [`Ingest::run`]. It passes warnings on, and at the end says how many records had no key.
     pub fn run<T: Send + 'static>(
         self,
         work: impl Fn(&mut Batch) -> T + Sync,
@@ -72,15 +86,29 @@ impl Input {
     ) -> Outcome<Summary> {
         let (started, total) = (Instant::now(), self.ingest.total_bytes());
         let bar = self.shows_progress.then(|| progress_bar(total));
-        let summary = self.ingest.run(work, |event| {
-            if let (Some(bar), Event::Batch(batch, _)) = (&bar, &event) {
-                if bar.is_hidden() && started.elapsed() > PROGRESS_AFTER {
-                    bar.set_draw_target(ProgressDrawTarget::stderr());
+        let sink = |event: Event<'_, T>| {
+            match (&event, &bar) {
+                (Event::Batch(batch, _), Some(bar)) => {
+                    if bar.is_hidden() && started.elapsed() > PROGRESS_AFTER {
+                        bar.set_draw_target(ProgressDrawTarget::stderr());
+                    }
+                    bar.set_position(batch.input_position());
                 }
-                bar.set_position(batch.input_position());
+                (Event::Warning(text), Some(bar)) => bar.suspend(|| crate::say(text)),
+                (Event::Warning(text), None) if !self.quiet => crate::say(text),
+                _ => {}
             }
-            sink(event)
-        })?;
+            let flow = sink(event)?;
+            Outcome::Ok(if termination::ends_run(total.is_some()) {
+                ControlFlow::Break(())
+            } else {
+                flow
+            })
+        };
+        let summary = match self.is_in_memory {
+            true => self.ingest.run_on_this_thread(work, sink),
+            false => self.ingest.run(work, sink),
+        }?;
         drop(bar);
         if !self.quiet && summary.no_key > 0 {
             let malformed = if summary.malformed > 0 {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use bloomline::ingest::{Event, Fields, Rule};
+use bloomline::ingest::{Event, Fields, Quotes, Rule};
 use bloomline::lab::{Hash, KeySet, Lab, Layout, Report, Sampler};
 use bloomline::{Keys, Normalization, parse_count};
 use clap::Args;
@@ -118,7 +118,7 @@ impl LabArgs {
     }
 
     fn rule(&self) -> Outcome<Rule> {
-        let mut rule = self.keys.rule();
+        let mut rule = self.keys.rule()?;
         if !self.json.is_empty() {
             if !matches!(rule.fields, Fields::Line) {
                 return refuse("--json PATH cannot be used with --csv or -f");
@@ -181,7 +181,12 @@ fn key_flags(rule: &Rule, normalization: Normalization) -> Vec<String> {
         }
         _ => Vec::new(),
     };
+    if let Some(delimiter) = rule.csv_delimiter {
+        words.extend(["-d".into(), String::from_utf8_lossy(&[delimiter]).into_owned()]);
+    }
     let switches = [
+        (rule.quotes == Quotes::Never, "--no-quotes"),
+        (rule.quotes == Quotes::Always, "--quotes"),
         (rule.nul_terminated, "-z"),
         (rule.integers, "--int"),
         (normalization.trim, "--trim"),

@@ -1,5 +1,6 @@
 //! The `bloomline` command: arguments in, one subcommand run, an exit code out.
 
+mod archive;
 mod args;
 mod build;
 mod dedup;
@@ -11,11 +12,11 @@ mod lab;
 mod merge;
 mod output;
 mod plan;
+mod process;
 mod query;
 mod report;
 mod termination;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -65,7 +66,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command, common: &Common) -> Outcome {
     // On many cores, starting the pool takes longer than asking a small filter for a key.
-    let is_brief = matches!(&command, Command::Query(query) if !query.reads_files());
+    let is_brief = matches!(&command, Command::Query(query) if query.is_brief());
     if !is_brief || common.threads.is_some() {
         common.start_threads()?;
     }
@@ -87,7 +88,7 @@ fn run(command: Command, common: &Common) -> Outcome {
     }
 }
 
-/// Prints a line on stderr. If that fails, there is nowhere left to say so.
+/// Prints a line on stderr.
 fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "bloomline: {message}");
+    output::print_on_stderr(&format!("bloomline: {message}\n"));
 }

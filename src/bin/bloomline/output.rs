@@ -1,31 +1,54 @@
-//! Records on stdout.
+//! Records on stdout, and messages on stderr.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bloomline::ingest::CsvHeader;
 use same_file::Handle;
 
 use crate::failure::{Failure, Outcome, refuse};
-use crate::termination::may_block;
 
 /// Writes at once, so that nothing waits in a buffer while the input is quiet. It goes round
 /// `std::io::stdout`, which reports a write to a bad descriptor as a success.
 pub fn print(bytes: &[u8]) -> Outcome<()> {
-    let written = may_block(|| Handle::stdout()?.as_file().write_all(bytes));
+    if crate::process::stdout_was_closed() {
+        return refuse("stdout is closed; to discard the output, send it to /dev/null");
+    }
+    let written = Handle::stdout().and_then(|stdout| Patient(stdout.as_file()).write_all(bytes));
     written.map_err(|error| match error.kind() {
         ErrorKind::BrokenPipe => Failure::ReaderGone,
         _ => Failure::io("stdout")(error),
     })
 }
 
-/// The last byte of an output that is being appended to, if it is a regular file that can be read.
-pub fn last_byte(path: &Path) -> Option<u8> {
-    let mut file = path.is_file().then(|| File::open(path).ok())??;
-    let mut last = [0];
-    file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).ok().map(|()| last[0])
+/// If this fails, there is nowhere left to say so.
+pub fn print_on_stderr(text: &str) {
+    let _ =
+        Handle::stderr().and_then(|stderr| Patient(stderr.as_file()).write_all(text.as_bytes()));
+}
+
+/// Waits for room in a pipe that another process has made non-blocking.
+struct Patient<'a>(&'a File);
+
+impl Write for Patient<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes) {
+            #[cfg(unix)]
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                use rustix::event::{PollFd, PollFlags, poll};
+                poll(&mut [PollFd::new(self.0, PollFlags::OUT)], None)?;
+                // Which makes `write_all` try again.
+                Err(ErrorKind::Interrupted.into())
+            }
+            result => result,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn check_stdout_is_not_read(files: &[PathBuf]) -> Outcome<()> {
@@ -40,11 +63,19 @@ pub fn check_stdout_is_not_read(files: &[PathBuf]) -> Outcome<()> {
 pub struct SingleHeader(Option<Arc<CsvHeader>>);
 
 impl SingleHeader {
+    /// For an output that may have its header already.
+    pub fn under(printed: Option<Arc<CsvHeader>>) -> Self {
+        Self(printed)
+    }
+
     /// The row to print for an input's header: itself for the first, and nothing for the rest.
-    pub fn admit(&mut self, header: Arc<CsvHeader>) -> Outcome<&[u8]> {
-        match &mut self.0 {
-            Some(first) => Ok(first.check_same_columns(&header).map(|()| &[][..])?),
-            none => Ok(none.insert(header).row()),
+    pub fn admit<'a>(&mut self, header: &'a Arc<CsvHeader>) -> Outcome<&'a [u8]> {
+        match &self.0 {
+            Some(first) => Ok(first.check_same_columns(header).map(|()| &[][..])?),
+            None => {
+                self.0 = Some(header.clone());
+                Ok(header.row())
+            }
         }
     }
 }

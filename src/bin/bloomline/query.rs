@@ -1,15 +1,13 @@
 //! `query`: print the records whose key is in a filter.
 
 use std::ffi::OsString;
-use std::io::Cursor;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use bloomline::ingest::{Batch, Event, Rule, Source};
-use bloomline::{BloomFilter, Error, Key, Keys, Kinds, parse_count};
+use bloomline::ingest::{Batch, Event, KindRule, Rule};
+use bloomline::{BloomFilter, Error, parse_count};
 use clap::Args;
 
 use crate::args::{Common, KeyArgs};
@@ -17,11 +15,15 @@ use crate::failure::{Outcome, refuse};
 use crate::input::Input;
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
+use crate::termination;
+
+/// A file up to this size is verified on the calling thread.
+const SMALL_FILTER_BYTES: u64 = 2 << 20;
 
 /// Print the records whose key is in a filter, as grep does
 #[derive(Args)]
 #[command(after_help = "\
-Exits 0 if it selected a record, 1 if none, 2 on an error.
+Exits 0 if it selected a record, 1 if none, 2 on an error or if a record was malformed.
 
 Examples:
   bloomline query blocked.bloom --json client.ip access.jsonl.gz
@@ -48,100 +50,133 @@ pub struct Query {
     /// Stop after this many selected records
     #[arg(short, long, value_name = "COUNT", value_parser = parse_count)]
     max_count: Option<u64>,
+    /// Take records that cannot be parsed for ones that do not match, rather than exit 2 at the end
+    #[arg(long)]
+    skip_malformed: bool,
     #[command(flatten)]
     keys: KeyArgs,
 }
 
 impl Query {
-    pub fn reads_files(&self) -> bool {
-        self.given.is_empty()
+    /// Whether it needs no thread but this one.
+    pub fn is_brief(&self) -> bool {
+        !self.given.is_empty()
+            && self.filter.metadata().is_ok_and(|file| file.len() <= SMALL_FILTER_BYTES)
     }
 
     pub fn run(self, common: &Common) -> Outcome {
         let started = Instant::now();
         let filter = self.open()?;
-        let held = filter.header().kinds;
         let mut rule = self.keys.rule_for(&self.filter, &filter.header())?;
         rule.blank_is_key = true;
-        // Only the records can tell whether one JSON field holds text or objects.
-        let met_held_kind = AtomicBool::new(rule.kinds() == held || held.is_empty());
+        rule.kind = match rule.kind {
+            KindRule::Only(kind) => KindRule::OrArrayOf(kind),
+            _ => KindRule::Any,
+        };
         let prints = !self.count && !self.silent;
         let input = self.input(rule, common)?;
         let input = if prints {
-            check_stdout_is_not_read(&self.files).map(|()| input.printing())?
+            check_stdout_is_not_read(&self.files).and_then(|()| input.printing())?
         } else {
             input
         };
 
         let limit = self.max_count.unwrap_or(u64::MAX).min(if self.silent { 1 } else { u64::MAX });
-        let (mut header, mut total) = (SingleHeader::default(), 0);
-        let choose = |batch: &mut Batch| {
-            if !met_held_kind.load(Relaxed) && has_kind(batch.keys(), held) {
-                met_held_kind.store(true, Relaxed);
-            }
-            let mut selected = vec![false; batch.len()];
-            filter.contains_batch(batch.keys(), &mut selected);
-            selected.iter_mut().for_each(|choice| *choice ^= self.invert_match);
-            selected
-        };
-        let summary = input.run(choose, |event| {
-            match event {
-                Event::Header(found) => {
-                    let row = header.admit(found)?;
-                    if prints {
-                        print(row)?;
+        let (mut header, mut total, mut unjudged) = (SingleHeader::default(), 0, None);
+        let summary = input.run(
+            |batch| self.select(&filter, batch),
+            |event| {
+                match event {
+                    Event::Header(found) => {
+                        let row = header.admit(&found)?;
+                        if prints {
+                            print(row)?;
+                        }
                     }
-                }
-                Event::Batch(batch, mut selected) => {
-                    let count = keep_first(&mut selected, limit - total);
-                    total += count;
-                    if prints && count > 0 {
-                        print(batch.select(&selected))?;
+                    Event::Batch(batch, selected) => {
+                        let mut selected = selected?;
+                        let count = keep_first(&mut selected, limit - total);
+                        total += count;
+                        // What comes after the last record that was asked for does not matter.
+                        let is_needed =
+                            |&at: &u32| total < limit || selected[at as usize..].contains(&true);
+                        if unjudged.is_none() && batch.malformed().first().is_some_and(is_needed) {
+                            unjudged = batch.check_well_formed().err();
+                        }
+                        if prints && count > 0 {
+                            print(batch.select(&selected))?;
+                        }
                     }
+                    _ => {}
                 }
-                _ => {}
-            }
-            Ok(if total == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
-        if !met_held_kind.into_inner() && summary.records > summary.blank + summary.no_key {
-            return refuse(format!(
-                "{} holds {held} keys, but no record gave one; select the same fields as when it was built",
-                self.filter.display()
-            ));
-        }
+                Ok(if total == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            },
+        )?;
         if self.count && !self.silent {
             print(format!("{total}\n").as_bytes())?;
         }
         Report::default().with_input(&summary).with("selected", total).print_stats(common, started);
-        Ok(if total > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        if termination::has_ended_input() {
+            termination::die();
+        }
+        // One match answers -q, as in grep. A field that never has the filter's kind is the wrong one.
+        let is_answered = self.silent && total > 0;
+        let is_excused = self.skip_malformed && summary.malformed + summary.blank < summary.records;
+        match unjudged.filter(|_| !is_answered && !is_excused) {
+            Some(error) if self.skip_malformed => {
+                refuse(format!("{error}; no record could be judged"))
+            }
+            Some(error) => refuse(format!(
+                "{error}; such records were not judged, and --skip-malformed accepts that"
+            )),
+            None => Ok(if total > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        }
+    }
+
+    fn select(&self, filter: &BloomFilter, batch: &Batch) -> bloomline::Result<Vec<bool>> {
+        let (elements, their_records) = batch.elements();
+        let (mut selected, mut found) =
+            (vec![false; batch.len()], vec![false; their_records.len()]);
+        filter.check_mapped_file()?;
+        filter.contains_batch(batch.keys(), &mut selected);
+        filter.contains_batch(elements, &mut found);
+        filter.check_mapped_file()?;
+        their_records.iter().zip(found).for_each(|(&at, found)| selected[at as usize] |= found);
+        if self.invert_match {
+            selected.iter_mut().for_each(|choice| *choice = !*choice);
+        }
+        if self.invert_match && self.silent && !self.skip_malformed {
+            // A record that was not judged must not be the one that answers.
+            batch.malformed().iter().for_each(|&at| selected[at as usize] = false);
+        }
+        Ok(selected)
     }
 
     /// A copy on huge pages answers faster, but a few keys do not repay making it.
     fn open(&self) -> bloomline::Result<BloomFilter> {
-        match self.reads_files().then(|| BloomFilter::load(&self.filter)) {
-            None | Some(Err(Error::OutOfMemory { .. })) => BloomFilter::open_mapped(&self.filter),
+        match self.given.is_empty().then(|| BloomFilter::load(&self.filter)) {
+            None | Some(Err(Error::OutOfMemory { .. })) => map(&self.filter),
             Some(loaded) => loaded,
         }
     }
 
     fn input(&self, rule: Rule, common: &Common) -> Outcome<Input> {
-        if self.reads_files() {
+        if self.given.is_empty() {
             return Input::files(&self.files, rule, common);
         }
         let terminator = [rule.terminator()];
-        let records: Vec<u8> = self
-            .given
-            .iter()
-            .flat_map(|key| [key.as_encoded_bytes(), &terminator].concat())
-            .collect();
-        Input::sources(vec![Source::reader("-e", Cursor::new(records))], rule, common)
+        let records =
+            self.given.iter().flat_map(|key| [key.as_encoded_bytes(), &terminator].concat());
+        Input::in_memory("-e", records.collect(), rule, common)
     }
 }
 
-fn has_kind(keys: impl Keys, kinds: Kinds) -> bool {
-    (0..keys.size())
-        .filter_map(|index| keys.key(index))
-        .any(|key| kinds.contains(key.canonical().kind()))
+/// Maps a filter. Call `check_mapped_file` before using any answer from it.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> bloomline::Result<BloomFilter> {
+    // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that no
+    // address is taken from, so the worst outcomes are SIGBUS, and answers that the check discards.
+    unsafe { BloomFilter::open_mapped(path) }
 }
 
 /// Unselects all but the first `most` selected records, and returns how many stay.

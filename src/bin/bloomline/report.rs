@@ -1,6 +1,5 @@
 //! Named figures, as aligned text or as one JSON object.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -64,8 +63,7 @@ impl Report {
             let text = self
                 .with("seconds", started.elapsed().as_secs_f64())
                 .render(format == Format::Json);
-            // There is nowhere to report a failure of stderr.
-            let _ = std::io::stderr().write_all(text.as_bytes());
+            crate::output::print_on_stderr(&text);
         }
     }
 

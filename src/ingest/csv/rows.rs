@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memrchr2};
+use memchr::{memchr, memchr2};
 
 use crate::ingest::marks::for_each_mark;
 
-const QUOTE: u8 = b'"';
+pub(super) const QUOTE: u8 = b'"';
 
 /// The rest of a wider row is one cell, so that a line of delimiters cannot take 16 times its size.
 const MAX_CELLS: usize = 1 << 20;
@@ -18,73 +18,44 @@ pub(in crate::ingest) struct Dialect {
     pub(super) delimiter: u8,
     /// A space follows each delimiter, and is not part of the cell.
     pub(super) spaced: bool,
+    pub(super) has_quotes: bool,
+    pub(super) comments: Comments,
 }
 
-/// Whether the scan is inside quotes. A quote opens only at the start of a cell, so that the one
-/// in `5" disk` swallows nothing.
+/// Which lines that start with `#` are comments. The header tells, by being one itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Comments {
+    None,
+    /// Those that lack the header's number of cells, since a value may start with `#` too.
+    UnlessWholeRows,
+    /// All, as in Zeek and W3C logs, where `-` also stands for no value.
+    Directives,
+}
+
+/// Whether the scan is inside quotes. A quote opens only at the start of a cell, after any spaces,
+/// so that the one in `5" disk` swallows nothing.
 #[derive(Clone, Copy, Debug, Default)]
-struct Quoting {
-    open: bool,
+pub(super) struct Quoting {
+    pub(super) open: bool,
     /// The position after the last closing quote, where another quote makes an escaped one.
     after_close: usize,
 }
 
 impl Quoting {
     #[inline(always)]
-    fn quote_at(&mut self, bytes: &[u8], at: usize, dialect: Dialect) {
+    pub(super) fn quote_at(&mut self, bytes: &[u8], at: usize, dialect: Dialect) {
         if self.open {
             *self = Self { open: false, after_close: at + 1 };
         } else {
-            self.open = at == self.after_close
-                || match bytes[..at] {
-                    [.., before, b' '] if dialect.spaced => before == dialect.delimiter,
-                    [.., before] => {
-                        before == dialect.delimiter || before == b'\n' || before == b'\r'
-                    }
-                    [] => true,
-                };
+            self.open = at == self.after_close || dialect.is_at_cell_start(&bytes[..at]);
         }
-    }
-}
-
-/// Finds where whole rows end in a buffer that starts on a row and keeps growing.
-#[derive(Debug, Default)]
-pub(in crate::ingest) struct RowEnds {
-    quoting: Quoting,
-    scanned: usize,
-}
-
-impl RowEnds {
-    /// The end of the last whole row among the bytes that are new since the last call.
-    pub(in crate::ingest) fn last(&mut self, bytes: &[u8], dialect: Dialect) -> Option<usize> {
-        // A final CR may be half of a CRLF.
-        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
-        let start = std::mem::replace(&mut self.scanned, bytes.len());
-        let fresh = &bytes[start..];
-        if memchr(QUOTE, fresh).is_none() {
-            return memrchr2(b'\n', b'\r', fresh)
-                .filter(|_| !self.quoting.open)
-                .map(|at| start + at + 1);
-        }
-        let (mut quoting, mut end) = (self.quoting, None);
-        for_each_mark(fresh, [QUOTE, b'\n', b'\r'], |at| match fresh[at] {
-            QUOTE => quoting.quote_at(bytes, start + at, dialect),
-            _ if quoting.open => {}
-            _ => end = Some(start + at + 1),
-        });
-        self.quoting = quoting;
-        end
-    }
-
-    pub(in crate::ingest) fn is_inside_quotes(&self) -> bool {
-        self.quoting.open
     }
 }
 
 pub(in crate::ingest) struct Row<'a> {
     /// The position after its line ending.
     pub(in crate::ingest) end: usize,
-    pub(in crate::ingest) cells: &'a [Range<usize>],
+    pub(in crate::ingest) cells: &'a mut [Range<usize>],
     /// The line breaks inside its quotes.
     pub(in crate::ingest) inner_lines: u64,
 }
@@ -115,37 +86,87 @@ impl Cell {
 }
 
 impl Dialect {
-    /// Visits each whole row of `bytes`, which start on a row.
+    pub(super) fn quoted(delimiter: u8) -> Self {
+        Self { delimiter, spaced: false, has_quotes: true, comments: Comments::None }
+    }
+
+    /// The byte to look for besides line ends: a quote, if those mean anything.
+    fn quote_mark(self) -> u8 {
+        if self.has_quotes { QUOTE } else { b'\n' }
+    }
+
     #[inline(always)]
-    pub(in crate::ingest) fn for_each_row(self, bytes: &[u8], mut visit: impl FnMut(Row<'_>)) {
+    fn is_at_cell_start(self, mut before: &[u8]) -> bool {
+        loop {
+            before = match before {
+                [] | [.., b'\n' | b'\r'] => return true,
+                [.., last] if *last == self.delimiter => return true,
+                [rest @ .., b' '] | [rest @ .., 0xEF, 0xBB, 0xBF] => rest,
+                _ => return false,
+            };
+        }
+    }
+
+    pub(super) fn ends_in_quotes(self, line: &[u8]) -> bool {
+        let mut quoting = Quoting::default();
+        for_each_mark(line, [QUOTE], |at| quoting.quote_at(line, at, self));
+        quoting.open
+    }
+
+    /// The cells of one line by itself, in which a quote that is left open is plain text.
+    pub(super) fn cells_in_line(self, line: &[u8]) -> usize {
+        let (mut quoting, mut cells, mut quoted) = (Quoting::default(), 1, 0);
+        for_each_mark(line, [self.delimiter, self.quote_mark()], |at| match line[at] {
+            QUOTE => {
+                quoting.quote_at(line, at, self);
+                quoted = 0;
+            }
+            b'\n' => {}
+            _ if quoting.open => quoted += 1,
+            _ => cells += 1,
+        });
+        cells + quoted
+    }
+
+    /// Visits each whole row in the part `rows` of `bytes`, which starts on a row.
+    #[inline(always)]
+    pub(in crate::ingest) fn for_each_row(
+        self,
+        bytes: &[u8],
+        rows: Range<usize>,
+        mut visit: impl FnMut(Row<'_>),
+    ) {
         let (mut quoting, mut cells, mut cell_start, mut inner_lines) =
-            (Quoting::default(), Vec::new(), 0, 0);
+            (Quoting::default(), Vec::new(), rows.start, 0);
         for_each_mark(
-            bytes,
-            [self.delimiter, QUOTE, b'\n', b'\r'],
+            &bytes[rows.clone()],
+            [self.delimiter, self.quote_mark(), b'\n', b'\r'],
             #[inline(always)]
-            |at| match bytes[at] {
-                QUOTE => quoting.quote_at(bytes, at, self),
-                mark if quoting.open => {
-                    inner_lines += u64::from(
-                        mark == b'\n' || (mark == b'\r' && bytes.get(at + 1) != Some(&b'\n')),
-                    );
-                }
-                // The LF of a CRLF.
-                _ if at < cell_start => {}
-                mark if cells.len() == MAX_CELLS && mark != b'\n' && mark != b'\r' => {}
-                mark => {
-                    cells.push(cell_start..at);
-                    cell_start = at + 1;
-                    if mark == b'\n' || mark == b'\r' {
-                        cell_start +=
-                            usize::from(mark == b'\r' && bytes.get(at + 1) == Some(&b'\n'));
-                        visit(Row {
-                            end: cell_start,
-                            cells: &cells,
-                            inner_lines: std::mem::take(&mut inner_lines),
-                        });
-                        cells.clear();
+            |offset| {
+                let at = rows.start + offset;
+                match bytes[at] {
+                    QUOTE => quoting.quote_at(bytes, at, self),
+                    mark if quoting.open => {
+                        inner_lines += u64::from(
+                            mark == b'\n' || (mark == b'\r' && bytes.get(at + 1) != Some(&b'\n')),
+                        );
+                    }
+                    // The LF of a CRLF.
+                    _ if at < cell_start => {}
+                    mark if cells.len() == MAX_CELLS && mark != b'\n' && mark != b'\r' => {}
+                    mark => {
+                        cells.push(cell_start..at);
+                        cell_start = at + 1;
+                        if mark == b'\n' || mark == b'\r' {
+                            cell_start +=
+                                usize::from(mark == b'\r' && bytes.get(at + 1) == Some(&b'\n'));
+                            visit(Row {
+                                end: cell_start,
+                                cells: &mut cells,
+                                inner_lines: std::mem::take(&mut inner_lines),
+                            });
+                            cells.clear();
+                        }
                     }
                 }
             },
@@ -155,13 +176,17 @@ impl Dialect {
     #[inline]
     pub(in crate::ingest) fn cell(self, bytes: &[u8], mut raw: Range<usize>) -> Cell {
         raw.start += usize::from(self.spaced && bytes[raw.clone()].starts_with(b" "));
-        if !bytes[raw.clone()].starts_with(b"\"") {
-            return Cell::Plain(raw);
+        let spaces = bytes[raw.clone()].iter().take_while(|&&byte| byte == b' ').count();
+        let start = raw.start + spaces;
+        if !(self.has_quotes && bytes[start..raw.end].starts_with(b"\"")) {
+            let is_null = self.comments == Comments::Directives
+                && matches!(&bytes[raw.clone()], b"-" | b"(empty)");
+            return Cell::Plain(if is_null { raw.start..raw.start } else { raw });
         }
-        let [QUOTE, inner @ .., QUOTE] = bytes[raw.clone()].trim_ascii_end() else {
+        let [QUOTE, inner @ .., QUOTE] = bytes[start..raw.end].trim_ascii_end() else {
             return Cell::Stray(raw);
         };
-        let text = raw.start + 1..raw.start + 1 + inner.len();
+        let text = start + 1..start + 1 + inner.len();
         if memchr(QUOTE, inner).is_none() {
             Cell::Plain(text)
         } else if inner.chunk_by(|a, b| a == b).all(|run| run[0] != QUOTE || run.len() % 2 == 0) {
@@ -171,10 +196,16 @@ impl Dialect {
         }
     }
 
+    pub(super) fn text(self, bytes: &[u8], raw: Range<usize>) -> String {
+        let mut text = Vec::new();
+        self.cell(bytes, raw).append_to(bytes, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
     /// Whether a quote was left open and ran on into later rows, until another happened to close it.
-    pub(in crate::ingest) fn has_runaway_quote(self, bytes: &[u8], row: &Row<'_>) -> bool {
+    pub(super) fn has_runaway_quote(self, bytes: &[u8], row: &Row<'_>) -> bool {
         let ran_away = |raw: &Range<usize>| matches!(self.cell(bytes, raw.clone()), Cell::Stray(text) if memchr2(b'\n', b'\r', &bytes[text.clone()]).is_some());
-        row.inner_lines > 0 && row.cells.iter().any(ran_away)
+        row.cells.iter().any(ran_away)
     }
 
     pub(in crate::ingest) fn is_blank(self, bytes: &[u8], raw: &Range<usize>) -> bool {

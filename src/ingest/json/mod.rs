@@ -7,8 +7,11 @@ use std::ops::Range;
 use jiter::{Jiter, JiterError, Peek};
 
 use self::shape::Shapes;
-use super::batch::Field;
-use crate::key::{Encoder, Normalization};
+use super::field::{Field, Span};
+use crate::key::{Encoder, Normalization, Spelling};
+
+/// The longest object or array that can be a key, since its encoding can be five times as long.
+pub(super) const MAX_STRUCTURED_BYTES: usize = 16 << 20;
 
 /// Python writes NaN and Infinity, and one of them elsewhere in a record should not cost it its key.
 fn parser(text: &[u8]) -> Jiter<'_> {
@@ -48,6 +51,12 @@ impl<'a> Finder<'a> {
         self.parse(text)
             .or_else(|error| self.parse(&without_surrogates(text).ok_or(error)?))
             .map_err(describe)?;
+        let is_index = |path: &String| path.starts_with(|first: char| first.is_ascii_digit());
+        if text.trim_ascii_start().starts_with(b"[") && !self.paths.iter().any(is_index) {
+            return Err(
+                "the record is an array; give one object per line, as `jq -c '.[]'` does".into()
+            );
+        }
         let in_chunk = |(value, _): &(Range<usize>, usize)| {
             record.start + value.start..record.start + value.end
         };
@@ -169,19 +178,13 @@ fn to_fields(
 ) -> Result<(), String> {
     for ((value, field), seen) in values.zip(fields).zip(seen) {
         *seen |= value.is_some();
-        *field = value
-            .map_or(Ok(Field::Missing), |value| to_field(chunk, value, unescaped))
-            .map_err(describe)?;
+        *field = value.map_or(Ok(Field::Missing), |value| to_field(chunk, value, unescaped))?;
     }
     Ok(())
 }
 
 #[inline]
-fn to_field(
-    chunk: &[u8],
-    value: Range<usize>,
-    unescaped: &mut Vec<u8>,
-) -> Result<Field, JiterError> {
+fn to_field(chunk: &[u8], value: Range<usize>, unescaped: &mut Vec<u8>) -> Result<Field, String> {
     let text = &chunk[value.clone()];
     Ok(match text {
         [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
@@ -189,23 +192,51 @@ fn to_field(
         }
         [b'"', ..] => {
             let start = unescaped.len();
-            unescaped.extend_from_slice(parser(text).next_str()?.as_bytes());
+            unescaped.extend_from_slice(parser(text).next_str().map_err(describe)?.as_bytes());
             Field::Unescaped((start..unescaped.len()).into())
         }
-        b"null" => Field::Missing,
+        // Python writes a missing number as NaN.
+        b"null" | b"NaN" => Field::Missing,
         [b'{' | b'[', inner @ .., _] if inner.trim_ascii().is_empty() => Field::Missing,
+        [b'{' | b'[', ..] if text.len() > MAX_STRUCTURED_BYTES => {
+            return Err("the key is an object or array over the limit of 16 MiB".into());
+        }
         [b'{' | b'[', ..] => {
             // Hashing cannot fail, so anything that would make it fail has to show now.
-            let mut outcome = Ok(());
-            Encoder::scoped(
-                Normalization::default(),
-                |encoder| outcome = encode(text, encoder),
-                |_| (),
-            );
-            outcome.map(|()| Field::Json(value.into()))?
+            Encoder::scoped(Normalization::default(), Spelling::ByType, |encoder| {
+                encode(text, encoder)
+            })
+            .map_err(describe)?;
+            Field::Json(value.into())
         }
         _ => Field::Text(value.into()),
     })
+}
+
+/// The elements of the valid array at `array`, and of any arrays in it.
+pub(super) fn elements(
+    chunk: &[u8],
+    array: Range<usize>,
+    unescaped: &mut Vec<u8>,
+) -> Result<Vec<Field>, String> {
+    fn find(jiter: &mut Jiter<'_>, peek: Peek, found: &mut Vec<Span>) -> Result<(), JiterError> {
+        let start = jiter.current_index();
+        if peek != Peek::Array {
+            return jiter
+                .known_skip(peek)
+                .map(|()| found.push((start..jiter.current_index()).into()));
+        }
+        let mut item = jiter.known_array()?;
+        while let Some(peek) = item {
+            find(jiter, peek, found)?;
+            item = jiter.array_step()?;
+        }
+        Ok(())
+    }
+    let (mut jiter, mut found) = (parser(&chunk[array.clone()]), Vec::new());
+    jiter.peek().and_then(|peek| find(&mut jiter, peek, &mut found)).map_err(describe)?;
+    let in_chunk = |value: Range<usize>| array.start + value.start..array.start + value.end;
+    found.iter().map(|value| to_field(chunk, in_chunk(value.range()), unescaped)).collect()
 }
 
 /// Writes a JSON value, whose depth the parser has already limited, as a structured key.
@@ -252,6 +283,8 @@ fn encode_value(
 pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
     const MAX_DEPTH: usize = 4;
     const MAX_PATHS: usize = 200;
+    /// More than a message shows. A whole name would be copied for each member under it.
+    const MAX_NAME_CHARACTERS: usize = 64;
 
     fn list(
         jiter: &mut Jiter<'_>,
@@ -260,7 +293,7 @@ pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
         paths: &mut Vec<String>,
     ) -> Result<(), JiterError> {
         let mut member = jiter.next_object()?;
-        while let Some(path) = member.map(|name| format!("{prefix}{name}")) {
+        while let Some(path) = member.map(|name| format!("{prefix}{name:.MAX_NAME_CHARACTERS$}")) {
             if jiter.peek()? == Peek::Object && depth < MAX_DEPTH {
                 list(jiter, &format!("{path}."), depth + 1, paths)?;
             } else {

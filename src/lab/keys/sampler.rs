@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{KeyList, KeySet};
 use crate::error::{Error, Result};
-use crate::key::{Canonical, Encoder, Key, Normalization};
+use crate::key::{Canonical, Encoder, Key, Normalization, Spelling};
 use crate::lab::printable;
 use crate::lab::report::grouped;
 
@@ -77,7 +77,10 @@ impl Sampler {
     }
 
     fn keep_encoded(&mut self, encode: impl FnOnce(&mut Encoder)) {
-        Encoder::scoped(self.normalization, encode, |bytes| self.keep(bytes));
+        Encoder::scoped(self.normalization, Spelling::ByType, |encoder| {
+            encode(encoder);
+            self.keep(encoder.written());
+        });
     }
 
     fn limit_reached(&self) -> Option<String> {

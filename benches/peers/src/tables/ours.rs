@@ -164,7 +164,8 @@ impl Table for Mapped {
     fn plant(&mut self, keys: Batch<'_>) -> Result<()> {
         self.table.plant(keys)?;
         self.table.filter.save(&self.path)?;
-        self.table.filter = BloomFilter::open_mapped(&self.path)?;
+        // SAFETY: the file is this table's own, and is only replaced by rename.
+        self.table.filter = unsafe { BloomFilter::open_mapped(&self.path) }?;
         Ok(())
     }
 }

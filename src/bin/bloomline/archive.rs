@@ -1,0 +1,87 @@
+//! Outputs that an earlier run of `dedup` may have begun.
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use bloomline::ingest::{Event, Fields, Ingest, Rule, Source};
+
+use crate::delivery;
+use crate::failure::{Failure, Outcome, refuse};
+use crate::output::SingleHeader;
+
+/// How to go on after what a file has already.
+#[derive(Default)]
+pub struct Continuation {
+    /// A kill or a full disk can cut the last record short, and its replay must start a new line.
+    pub missing_terminator: Option<u8>,
+    pub header: SingleHeader,
+}
+
+impl Continuation {
+    /// Looks at the output at `path`, if it is a regular file that can be read and is not empty.
+    /// `is_ours` says that an earlier run is known to have written it, under a header.
+    pub fn of(path: &Path, name: &str, rule: &Rule, is_ours: bool) -> Outcome<Self> {
+        let Some((last, file)) = last_byte(path) else { return Ok(Self::default()) };
+        let mut header = None;
+        if matches!(rule.fields, Fields::Csv(_)) {
+            let ingest = Ingest::new(vec![Source::reader(name, file)], rule.clone())?;
+            let search = ingest.run_on_this_thread(
+                |_| (),
+                |event| {
+                    if let Event::Header(found) = event {
+                        header = Some(found).filter(|found| is_ours || !found.is_cut());
+                    }
+                    Ok::<_, bloomline::Error>(ControlFlow::Break(()))
+                },
+            );
+            if let (Err(error), true) = (search, is_ours) {
+                return refuse(format!("{error}; give each layout an output of its own"));
+            }
+        }
+        let missing_terminator = Some(rule.terminator()).filter(|&terminator| terminator != last);
+        Ok(Self { missing_terminator, header: SingleHeader::under(header) })
+    }
+}
+
+/// The last byte of a file, and the file at its start.
+fn last_byte(path: &Path) -> Option<(u8, File)> {
+    let mut file = path.is_file().then(|| File::open(path).ok())??;
+    let mut last = [0];
+    file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).ok()?;
+    file.rewind().ok().map(|()| (last[0], file))
+}
+
+/// The file of `--dropped`.
+pub struct Dropped {
+    name: String,
+    pub header: SingleHeader,
+    out: BufWriter<File>,
+}
+
+impl Dropped {
+    pub fn open(path: &Path, rule: &Rule, appends: bool) -> Outcome<Self> {
+        let name = path.display().to_string();
+        let file =
+            File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
+        let out = BufWriter::with_capacity(256 << 10, file.map_err(Failure::io(&name))?);
+        let Continuation { missing_terminator, header } =
+            Continuation::of(path, &name, rule, true)?;
+        let mut dropped = Self { name, header, out };
+        dropped.write([missing_terminator.as_slice()])?;
+        Ok(dropped)
+    }
+
+    pub fn write<'a>(&mut self, records: impl IntoIterator<Item = &'a [u8]>) -> Outcome<()> {
+        records
+            .into_iter()
+            .try_for_each(|record| self.out.write_all(record))
+            .and_then(|()| self.out.flush())
+            .map_err(Failure::io(&self.name))
+    }
+
+    pub fn sync(&self) -> Outcome<()> {
+        delivery::sync(self.out.get_ref()).map_err(Failure::io(&self.name))
+    }
+}

@@ -1,0 +1,53 @@
+//! The value of one field of a record, as a place in its chunk.
+
+use std::ops::Range;
+
+/// A range of a chunk, which the limit on records keeps far below 4 GiB.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span(pub(super) u32, pub(super) u32);
+
+impl Span {
+    #[inline(always)]
+    pub(super) fn of(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.range()]
+    }
+
+    #[inline(always)]
+    pub(super) fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+impl From<Range<usize>> for Span {
+    #[inline(always)]
+    fn from(range: Range<usize>) -> Self {
+        Self(range.start as u32, range.end as u32)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Field {
+    Missing,
+    /// Text that stands in the chunk as it is.
+    Text(Span),
+    /// Text in the batch's `unescaped` bytes.
+    Unescaped(Span),
+    /// A JSON object or array in the chunk, known to be valid.
+    Json(Span),
+    Signed(i64),
+    Unsigned(u64),
+    /// A wider integer, as its text in the `unescaped` bytes.
+    Decimal(Span),
+}
+
+impl Field {
+    /// What the record has there, before any conversion to an integer.
+    #[inline(always)]
+    pub(super) fn text<'a>(self, chunk: &'a [u8], unescaped: &'a [u8]) -> &'a [u8] {
+        match self {
+            Self::Text(span) | Self::Json(span) => span.of(chunk),
+            Self::Unescaped(span) => span.of(unescaped),
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Files on disk: opening them, locking out other writers, and replacing them atomically.
+
+mod access;
+mod leftovers;
+mod lock;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::path::Path;
+
+pub use lock::WriteLock;
+
+use self::access::Secret;
+use crate::block::Block;
+use crate::error::{Error, Result};
+use crate::filter::{BloomFilter, Combine, PIECE_BLOCKS, map_pieces};
+use crate::format::{FileType, HEADER_BYTES, Image, Stored, claims_secret_seed};
+use crate::hash::HashAlgorithm;
+use crate::memory::Blocks;
+use crate::provenance::{Provenance, Revision, Stamp};
+use crate::spec::Header;
+
+/// Opens `path` for `read`.
+pub(crate) fn with_stored<T>(
+    path: &Path,
+    read: impl FnOnce(Stored<'_>, &File) -> Result<T>,
+) -> Result<T> {
+    let origin = path.display().to_string();
+    // Before opening, which would wait for ever on a named pipe.
+    if !fs::metadata(path).map_err(Error::io(path))?.is_file() {
+        return Err(Error::damaged(&origin, "not a regular file"));
+    }
+    let file = File::open(path).map_err(Error::io(path))?;
+    let length = file.metadata().map_err(Error::io(path))?.len();
+    read(Stored { bytes: &file, length, origin: &origin }, &file)
+}
+
+/// Replaces the locked file with what `write` writes, or else leaves it as it was. `hash` tells
+/// whether that includes a secret.
+pub(crate) fn replace(
+    lock: &WriteLock,
+    file_type: FileType,
+    hash: HashAlgorithm,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    file_type.check_replaceable(&lock.target)?;
+    let secret = match hash {
+        HashAlgorithm::SipHash => match read_start(&lock.target) {
+            Ok(start) if claims_secret_seed(&start) => Secret::AsBefore,
+            _ => Secret::New,
+        },
+        _ => Secret::None,
+    };
+    let save = || {
+        let mut file = access::open_replacement(&lock.target, secret)?;
+        let mut buffered = BufWriter::new(&mut file);
+        write(&mut buffered)?;
+        // Where the file has no name until the commit, a kill during this long sync leaves nothing.
+        buffered.into_inner()?.sync_data()?;
+        file.commit()
+    };
+    save().map_err(|error| error.downcast().unwrap_or_else(Error::io(&lock.name)))
+}
+
+/// As much of a header as the file has.
+fn read_start(path: &Path) -> Result<Vec<u8>> {
+    with_stored(path, |stored, file| {
+        let mut start = Vec::new();
+        file.take(HEADER_BYTES as u64).read_to_end(&mut start).map_err(Error::io(stored.origin))?;
+        Ok(start)
+    })
+}
+
+fn provenance_of(path: &Path, file: &File) -> Provenance {
+    match (lock::resolve(path), Revision::of(file)) {
+        (Ok(path), Some(revision)) => Provenance::of_file(path, revision),
+        // Such as a deleted file that is reached by its descriptor, which nobody can save to.
+        _ => Provenance::default(),
+    }
+}
+
+impl FileType {
+    /// The type that the file at `path` claims to have, if it is one of ours. Verifies nothing.
+    pub fn of(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        Ok(Self::claimed_by(&read_start(path.as_ref())?))
+    }
+
+    /// Fails unless `path` is missing, an empty file or a file of this type: a slip of the hand
+    /// must not destroy other data. Every save checks this; call it to fail before long work.
+    pub fn check_replaceable(self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        match fs::metadata(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Ok(metadata) if metadata.is_file() && metadata.len() == 0 => Ok(()),
+            _ if Self::of(path)? == Some(self) => Ok(()),
+            _ => Err(Error::damaged(
+                &path.display().to_string(),
+                format!(
+                    "not {}, so it will not be overwritten; remove it or choose another name",
+                    self.description()
+                ),
+            )),
+        }
+    }
+}
+
+impl Header {
+    /// Reads and verifies the header of a filter file, without its blocks.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        with_stored(path.as_ref(), |stored, _| Ok(Image::whole(stored)?.header))
+    }
+}
+
+impl BloomFilter {
+    /// Writes the filter to a temporary file, syncs it and renames it to `path`, so that a crash or
+    /// a full disk leaves the old file whole. It follows a symbolic link, keeps the old file's
+    /// group, mode and ACL, and refuses to overwrite a file that is not a filter.
+    ///
+    /// It waits for the file's [`WriteLock`], unless this process holds it. If the filter was
+    /// loaded from `path` and another writer has changed that since, it fails with
+    /// [`Error::Mismatch`]: take the [`union`](Self::union) with the file's filter, and save again.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        FileType::Filter.check_replaceable(path)?;
+        let lock = WriteLock::for_saving(path)?;
+        self.provenance.guard_save(&lock.target, path, || {
+            replace(&lock, FileType::Filter, self.header.spec.hash, |out| {
+                self.check_mapped_file().map_err(io::Error::other)?;
+                self.write_to(out)?;
+                self.check_mapped_file().map_err(io::Error::other)
+            })
+        })
+    }
+
+    /// Reads a filter file into memory and verifies it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        with_stored(path.as_ref(), |stored, file| {
+            let provenance = provenance_of(path.as_ref(), file);
+            Ok(Self { provenance, ..Image::whole(stored)?.load()? })
+        })
+    }
+
+    /// Maps a filter file and verifies it. Processes share the memory, and the filter may be
+    /// larger than it; queries are slower than after [`load`](Self::load), which gets huge pages.
+    /// The file is opened read-only: inserts change a private copy of the pages that they touch.
+    ///
+    /// # Safety
+    ///
+    /// No program may truncate or rewrite the file in place, as `cp` does, while the filter is in
+    /// use: its bits would change under a query, or the process would get SIGBUS. Replacing the
+    /// file by rename, as [`save`](Self::save) does, is safe at any time.
+    ///
+    /// ```compile_fail,E0133
+    /// let filter = bloomline::BloomFilter::open_mapped("ids.bloom");
+    /// ```
+    #[allow(unsafe_code)]
+    pub unsafe fn open_mapped(path: impl AsRef<Path>) -> Result<Self> {
+        with_stored(path.as_ref(), |stored, file| {
+            let failed = || Error::io(stored.origin);
+            let provenance = provenance_of(path.as_ref(), file).mapped_from(
+                file.try_clone().map_err(failed())?,
+                stored.origin,
+                Stamp::of(file).map_err(failed())?,
+            );
+            let image = Image::whole(stored)?;
+            // SAFETY: the caller promises that the file stays as it is.
+            let blocks =
+                unsafe { Blocks::mapped(file, HEADER_BYTES, image.header.spec.bytes() as usize) }
+                    .map_err(failed())?;
+            map_pieces(blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
+                image.verify_piece(index, piece)
+            })
+            .into_iter()
+            .collect::<Result<()>>()?;
+            Ok(Self { provenance, ..Self::from_parts(image.header, blocks)? })
+        })
+    }
+
+    /// Fails if the filter is [mapped](Self::open_mapped) from a file that has been changed in
+    /// place. Answers that were given between two calls that succeed are right.
+    #[inline]
+    pub fn check_mapped_file(&self) -> Result<()> {
+        self.provenance.check_map()
+    }
+
+    /// Combines this filter with the one in a file, which is verified and streamed rather than
+    /// loaded. It takes `self` because damage found halfway would leave half a result.
+    pub fn merge_file(mut self, path: impl AsRef<Path>, how: Combine) -> Result<Self> {
+        /// Pieces that share one read buffer.
+        const PIECES_PER_TASK: usize = 8;
+        with_stored(path.as_ref(), |stored, file| {
+            let image = Image::whole(stored)?;
+            self.provenance.absorb(&provenance_of(path.as_ref(), file));
+            self.header
+                .spec
+                .check_same(&image.header.spec)
+                .map_err(|error| Error::Mismatch(format!("{}: {error}", stored.origin)))?;
+            let merge = |(task, blocks): (usize, &mut [Block])| {
+                let mut buffer = Blocks::zeroed(blocks.len().min(PIECE_BLOCKS) as u64)?;
+                (task * PIECES_PER_TASK..).zip(blocks.chunks_mut(PIECE_BLOCKS)).try_for_each(
+                    |(index, ours)| {
+                        let theirs = &mut buffer[..ours.len()];
+                        image.read_piece(index, theirs).map(|()| how.blocks(ours, theirs))
+                    },
+                )
+            };
+            map_pieces(self.blocks.chunks_mut(PIECES_PER_TASK * PIECE_BLOCKS).enumerate(), merge)
+                .into_iter()
+                .collect::<Result<()>>()?;
+            self.header.kinds = how.kinds(self.header.kinds, image.header.kinds);
+            Ok(self)
+        })
+    }
+}
