@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::chunks::Chunk;
 use super::csv::CsvHeader;
-use super::field::{Field, Span};
+use super::field::Field;
 use super::json;
 use super::wording::excerpt;
 use crate::error::{Error, Result};
@@ -71,7 +71,7 @@ impl Batch {
         let starts = std::iter::once(&0).chain(&self.parsed.ends);
         starts
             .zip(&self.parsed.ends)
-            .map(|(&start, &end)| Span(start, end).of(self.chunk.buffer.bytes()))
+            .map(|(&start, &end)| &self.chunk.buffer.bytes()[start as usize..end as usize])
     }
 
     /// The key of each record. A record that is blank or malformed, or in which a field is

@@ -8,7 +8,7 @@ use memchr::memmem;
 use super::batch::{Batch, Parsed};
 use super::csv::{Cell, CsvHeader, Interruption, Row, Strays};
 use super::field::Field;
-use super::marks::for_each_mark;
+use super::marks::{for_each_mark, for_each_window};
 use super::rule::{Fields, KindRule, Rule};
 use super::wording::excerpt;
 use super::{json, time};
@@ -56,6 +56,7 @@ impl Extractor {
             (Fields::Delimited { delimiter, .. }, _) => {
                 out.delimited(delimiter, names, &mut fields)
             }
+            (Fields::Line, _) if names.is_empty() && rule.integers => out.integer_lines(),
             (Fields::Line, _) if names.is_empty() => out.lines(),
             _ => out.json(names, self.limits_kind().then_some(&self.kind), &mut fields),
         }
@@ -101,6 +102,15 @@ fn seam_bytes(record: &[u8]) -> usize {
     if matches!(record.first(), Some(0 | 0xEF)) { measure(record) } else { 0 }
 }
 
+/// The content of the line from `start` to `end`, which is after its terminator.
+#[inline(always)]
+fn content(chunk: &[u8], start: usize, end: usize) -> Range<usize> {
+    let text = match &chunk[start..end] {
+        [text @ .., b'\r', b'\n'] | [text @ .., _] | text => text,
+    };
+    start + seam_bytes(text)..start + text.len()
+}
+
 /// Calls `visit` with each line's content and the position after its ending.
 #[inline(always)]
 fn for_each_line(chunk: &[u8], terminator: u8, mut visit: impl FnMut(Range<usize>, usize)) {
@@ -109,12 +119,7 @@ fn for_each_line(chunk: &[u8], terminator: u8, mut visit: impl FnMut(Range<usize
         chunk,
         [terminator],
         #[inline(always)]
-        |at| {
-            let has_return = terminator == b'\n' && at > start && chunk[at - 1] == b'\r';
-            let end = at - usize::from(has_return);
-            visit(start + seam_bytes(&chunk[start..end])..end, at + 1);
-            start = at + 1;
-        },
+        |at| visit(content(chunk, std::mem::replace(&mut start, at + 1), at + 1), at + 1),
     );
 }
 
@@ -126,27 +131,36 @@ struct Records<'a> {
 }
 
 impl Records<'_> {
+    /// The commonest rule, in two loops that check no capacity.
     fn lines(&mut self) {
-        let Rule { integers, trim, blank_is_key, .. } = *self.rule;
+        let (chunk, &Rule { trim, blank_is_key, .. }) = (self.chunk, self.rule);
+        let Parsed { ends, fields, .. } = &mut *self.parsed;
+        for_each_window(chunk, [self.rule.terminator()], |start, places| {
+            ends.extend(places.iter().map(|&place| start as u32 + place + 1));
+        });
+        let (mut start, mut blank) = (0, 0);
+        fields.extend(ends.iter().map(|&end| {
+            let line = content(chunk, std::mem::replace(&mut start, end as usize), end as usize);
+            if !blank_is_key
+                && (line.is_empty() || (trim && chunk[line.clone()].trim_ascii().is_empty()))
+            {
+                blank += 1;
+                return Field::Missing;
+            }
+            Field::Text(line.into())
+        }));
+        self.parsed.blank = blank;
+    }
+
+    fn integer_lines(&mut self) {
         let chunk = self.chunk;
         for_each_line(
             chunk,
             self.rule.terminator(),
             #[inline(always)]
-            |line, end| {
-                let is_blank = if trim || integers {
-                    chunk[line.clone()].trim_ascii().is_empty()
-                } else {
-                    line.is_empty()
-                };
-                if is_blank && (integers || !blank_is_key) {
-                    self.blank(end);
-                } else if integers {
-                    self.record(end, &[Field::Text(line.into())]);
-                } else {
-                    self.parsed.ends.push(end as u32);
-                    self.parsed.fields.push(Field::Text(line.into()));
-                }
+            |line, end| match chunk[line.clone()].trim_ascii().is_empty() {
+                true => self.blank(end),
+                false => self.record(end, &[Field::Text(line.into())]),
             },
         );
     }
@@ -268,7 +282,12 @@ impl Records<'_> {
         let (chunk, mut start) = (self.chunk, 0);
         for stray in strays.lines.iter().map(Some).chain([None]) {
             let rows = start..stray.map_or(chunk.len(), |(line, _)| line.start);
-            header.dialect.for_each_row(chunk, rows, |row| self.row(header, row, fields));
+            header.dialect.for_each_row(
+                chunk,
+                rows,
+                #[inline(always)]
+                |row| self.row(header, row, fields),
+            );
             if let Some((line, reason)) = stray.filter(|_| self.parsed.fault.is_none()) {
                 self.malformed(line.end, || (*reason).into());
                 start = line.end;
@@ -300,9 +319,9 @@ impl Records<'_> {
                 }
             };
         }
-        let line = &chunk[row.cells[0].start..row.end];
-        let may_interrupt =
-            seam > 0 || header.may_be_comment(line) || header.may_be_name(self.text(fields[0]));
+        let (line, first) = (&chunk[row.cells[0].start..row.end], self.text(fields[0]));
+        let may_interrupt = seam > 0 || header.may_be_comment(line) || header.may_be_name(first);
+        let may_be_blank = first.first().is_none_or(u8::is_ascii_whitespace);
         match may_interrupt.then(|| header.interruption(line, row.cells.len(), seam > 0)).flatten()
         {
             Some(Interruption::OtherColumns(reason)) => return self.parsed.fault = Some(reason),
@@ -314,11 +333,8 @@ impl Records<'_> {
                     header.width()
                 )
             }),
-            None if self.is_empty(fields[0]) || self.text(fields[0])[0].is_ascii_whitespace() => {
-                match row.cells.iter().all(|cell| dialect.is_blank(chunk, cell)) {
-                    true => self.blank(row.end),
-                    false => self.record(row.end, fields),
-                }
+            None if may_be_blank && row.cells.iter().all(|cell| dialect.is_blank(chunk, cell)) => {
+                self.blank(row.end)
             }
             None => self.record(row.end, fields),
         }

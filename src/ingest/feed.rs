@@ -82,7 +82,7 @@ pub(super) struct Feed {
     /// Bytes that were given back, of which the first `taken` have been read again.
     backlog: Buffer,
     taken: usize,
-    /// A read gives at most `most_lines` of this byte, since each record takes memory of its own.
+    /// A read gives about `most_lines` at most of this byte, since each record takes memory of its own.
     pub(super) line_end: u8,
     most_lines: usize,
     in_hole: bool,
@@ -122,13 +122,21 @@ impl Feed {
             self.in_hole = buffer.length == start;
         }
         let fresh = &buffer.bytes()[start..];
-        if fresh.len() > self.most_lines
-            && memchr_iter(self.line_end, fresh).count() > self.most_lines
+        if self.has_too_many_lines(fresh)
             && let Some(last) = memchr_iter(self.line_end, fresh).nth(self.most_lines - 1)
         {
             self.give_back(buffer, start + last + 1)?;
         }
         Ok(true)
+    }
+
+    /// Counts a sample first, since counting all would slow every ordinary input.
+    fn has_too_many_lines(&self, bytes: &[u8]) -> bool {
+        const SAMPLE_BYTES: usize = 512;
+        const ONE_IN: usize = 16;
+        let count = |bytes: &[u8]| memchr_iter(self.line_end, bytes).count();
+        let sampled = bytes.chunks(SAMPLE_BYTES).step_by(ONE_IN).map(count).sum::<usize>();
+        2 * sampled * ONE_IN > self.most_lines && count(bytes) > self.most_lines
     }
 
     fn read_stream(&mut self, buffer: &mut Buffer, wanted: usize) -> Result<bool, String> {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-/// A range of a chunk, which the limit on records keeps far below 4 GiB.
+/// A range of a chunk, which the limit on records keeps far below 4 GiB. Both ends share one
+/// word, which lets a [`Field`] travel in two registers.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Span(pub(super) u32, pub(super) u32);
+pub(super) struct Span(u64);
 
 impl Span {
     #[inline(always)]
@@ -14,14 +15,14 @@ impl Span {
 
     #[inline(always)]
     pub(super) fn range(self) -> Range<usize> {
-        self.0 as usize..self.1 as usize
+        self.0 as u32 as usize..(self.0 >> 32) as usize
     }
 }
 
 impl From<Range<usize>> for Span {
     #[inline(always)]
     fn from(range: Range<usize>) -> Self {
-        Self(range.start as u32, range.end as u32)
+        Self(range.start as u64 | (range.end as u64) << 32)
     }
 }
 

@@ -48,6 +48,7 @@ pub struct Encoder {
     /// How many values are open.
     depth: usize,
     has_null: bool,
+    /// A text part was not in NFC before it was written.
     has_uncomposed_part: bool,
 }
 
@@ -84,7 +85,7 @@ impl Encoder {
     /// Describes the parts of the one value that has been written.
     #[inline]
     pub(crate) fn parts(&self) -> Parts {
-        if self.has_null || self.has_uncomposed_part {
+        if self.has_null || self.has_uncomposed_part || !is_ascii(&self.bytes) {
             self.count_parts()
         } else {
             Parts::default()
@@ -97,13 +98,18 @@ impl Encoder {
             return Parts::default();
         }
         let (mut at, mut count, mut missing) = (PREFIX_BYTES, 0, 0);
+        let mut is_uncomposed = self.has_uncomposed_part;
         while at < self.bytes.len() {
             at = if is_map { after_value(&self.bytes, at) } else { at };
             count += 1;
             missing += usize::from(self.bytes.get(at).is_none_or(|&tag| tag <= Tag::Null as u8));
-            at = after_value(&self.bytes, at);
+            let end = after_value(&self.bytes, at);
+            is_uncomposed |= !is_map
+                && self.bytes[at] == Tag::String as u8
+                && may_compose(&self.bytes[at + PREFIX_BYTES..end]);
+            at = end;
         }
-        Parts::new(count, missing, self.has_uncomposed_part)
+        Parts::new(count, missing, is_uncomposed)
     }
 
     /// A value that is not there, which differs from null.
@@ -200,10 +206,11 @@ impl Encoder {
         self.normalization.append(text, &mut self.bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, value: &[u8], is_text: bool) {
         let mut normalization = self.normalization;
-        if !normalization.nfc && !value.is_ascii() {
+        let may_change = is_text || matches!(self.spelling, Spelling::AllText);
+        if may_change && !normalization.nfc && !value.is_ascii() {
             normalization.nfc = self.composes(value, is_text);
         }
         let start = self.open(Tag::String);
@@ -265,6 +272,14 @@ impl Encoder {
         }
         bytes.drain(start..end);
     }
+}
+
+/// By whole words, since `is_ascii` takes the last bytes one by one, and keys are short.
+#[inline]
+fn is_ascii(encoding: &[u8]) -> bool {
+    let words = encoding.as_chunks().0.iter().chain(encoding.last_chunk());
+    words.fold(0, |bits, &word| bits | u64::from_le_bytes(word)) & u64::from_le_bytes([0x80; 8])
+        == 0
 }
 
 /// The position after the encoded value at `at`, or the end of `bytes` if there is none.

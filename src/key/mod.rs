@@ -22,7 +22,7 @@ pub use encoder::Encoder;
 pub(crate) use encoder::Spelling;
 pub use kind::{Kind, Kinds};
 pub use normalize::Normalization;
-pub(crate) use parts::Parts;
+pub(crate) use parts::{LaneParts, Parts};
 #[cfg(feature = "serde")]
 pub use serialized::Serialized;
 pub(crate) use value::unix_nanoseconds;

@@ -78,7 +78,8 @@ impl Normalization {
 
 /// Whether NFC may change `text`, as far as a quick look can tell.
 pub(super) fn may_compose(text: &[u8]) -> bool {
-    text.utf8_chunks().any(|chunk| is_nfc_quick(chunk.valid().chars()) != IsNormalized::Yes)
+    !text.is_ascii()
+        && text.utf8_chunks().any(|chunk| is_nfc_quick(chunk.valid().chars()) != IsNormalized::Yes)
 }
 
 fn fold(c: char) -> char {

@@ -31,3 +31,24 @@ impl Parts {
         self.0 & Self::UNCOMPOSED != 0
     }
 }
+
+/// The [`Parts`] of eight keys in one word, which stays in a register.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LaneParts(u64);
+
+impl LaneParts {
+    #[inline(always)]
+    pub(crate) fn set(&mut self, lane: usize, parts: Parts) {
+        self.0 |= u64::from(parts.0) << (8 * lane);
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(self, lane: usize) -> Parts {
+        Parts((self.0 >> (8 * lane)) as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn any_uncomposed(self) -> bool {
+        self.0 & u64::from_le_bytes([Parts::UNCOMPOSED; 8]) != 0
+    }
+}

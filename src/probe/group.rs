@@ -4,7 +4,7 @@ use super::Prober;
 use super::walk::Walk;
 use crate::block::WORDS;
 use crate::hash::KeyHasher;
-use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds, Parts};
+use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds, LaneParts, Parts};
 use crate::simd::{
     Backend, Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words,
 };
@@ -76,7 +76,7 @@ pub(super) struct Group<L: Lanes> {
     pub(super) high: L::Vector,
     pub(super) occupied: Occupied,
     pub(super) kinds: Kinds,
-    pub(super) parts: [Parts; WORDS],
+    pub(super) parts: LaneParts,
 }
 
 impl<L: Lanes> Group<L> {
@@ -100,14 +100,15 @@ impl<L: Lanes> Group<L> {
         {
             return group;
         }
-        let (mut low, mut high, mut parts) = ([0; WORDS], [0; WORDS], [Parts::default(); WORDS]);
+        let (mut low, mut high, mut parts) = ([0; WORDS], [0; WORDS], LaneParts::default());
         let (mut occupied, mut kinds) = (Occupied::first(count), Kinds::default());
         for lane in 0..count {
             match keys.key(start + lane) {
                 Some(key) => {
                     kinds |= key.canonical().kind().into();
                     let digest = hasher.one_by_one.digest(key);
-                    (low[lane], high[lane], parts[lane]) = (digest.low, digest.high, digest.parts);
+                    (low[lane], high[lane]) = (digest.low, digest.high);
+                    parts.set(lane, digest.parts);
                 }
                 None => occupied.0 &= !(1 << lane),
             }
@@ -185,11 +186,12 @@ impl<L: Lanes> Group<L> {
     #[inline(always)]
     fn of_digests(lanes: L, keys: &impl Keys, start: usize) -> Option<Self> {
         let (mut low, mut high, mut kinds) = ([0; WORDS], [0; WORDS], Kinds::default());
-        let mut parts = [Parts::default(); WORDS];
+        let mut parts = LaneParts::default();
         for lane in (0..WORDS).rev() {
             let key = keys.key(start + lane)?;
             let canonical @ Canonical::Hashed(digest) = key.canonical() else { return None };
-            (low[lane], high[lane], parts[lane]) = (digest.low, digest.high, digest.parts);
+            (low[lane], high[lane]) = (digest.low, digest.high);
+            parts.set(lane, digest.parts);
             kinds |= canonical.kind().into();
         }
         Some(Self {
@@ -256,7 +258,7 @@ impl<B: Keys, F: FnMut(usize, u128, Parts)> Kernel for ForEachDigest<'_, B, F> {
                 #[inline(always)]
                 |lane| {
                     let bits = u128::from(high[lane]) << 64 | u128::from(low[lane]);
-                    (self.visit)(start + lane, bits, group.parts[lane])
+                    (self.visit)(start + lane, bits, group.parts.get(lane))
                 },
             );
         }

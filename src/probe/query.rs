@@ -126,9 +126,7 @@ impl<L: Line, B: Keys> Kernel for Contains<'_, L, B> {
                 answer(lanes, lines, slot, &mut survivors, found);
             }
             let group = Group::hash(lanes, hasher, &keys, start);
-            for parts in group.parts {
-                has_other_spellings |= parts.are_uncomposed();
-            }
+            has_other_spellings |= group.parts.any_uncomposed();
             let note = Origin { start, low: lanes.store(group.low) };
             first.push(Slot {
                 entries: group.walk(lanes).entries(blocks),

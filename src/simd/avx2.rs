@@ -89,6 +89,19 @@ impl Lanes for Avx2 {
         }
     }
 
+    #[cfg(feature = "ingest")]
+    #[inline(always)]
+    fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
+        let [low, high]: Pair = bytemuck::cast(*bytes);
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let needle = _mm256_set1_epi8(needle as i8);
+            let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, needle)) as u32;
+            let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, needle)) as u32;
+            u64::from(low) | u64::from(high) << 32
+        }
+    }
+
     #[inline(always)]
     fn below(self, a: Pair, limit: u64) -> u8 {
         // The comparison is signed, so both sides move down by half of the range.

@@ -104,6 +104,29 @@ impl Lanes for Avx512 {
         }
     }
 
+    #[cfg(feature = "ingest")]
+    #[inline(always)]
+    fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe { _mm512_cmpeq_epi8_mask(bytemuck::cast(*bytes), _mm512_set1_epi8(needle as i8)) }
+    }
+
+    #[cfg(feature = "ingest")]
+    #[inline(always)]
+    fn list_bits(self, bits: u64, first: u32, out: &mut [u32; 64]) {
+        for skipped in [0, 16, 32, 48] {
+            let indices: [u32; 16] = std::array::from_fn(|lane| skipped + lane as u32);
+            // SAFETY: `self` proves AVX-512.
+            let chosen = unsafe {
+                let indices =
+                    _mm512_add_epi32(bytemuck::cast(indices), _mm512_set1_epi32(first as i32));
+                _mm512_maskz_compress_epi32((bits >> skipped) as u16, indices)
+            };
+            let before = (bits & ((1 << skipped) - 1)).count_ones() as usize;
+            out[before..][..16].copy_from_slice(&bytemuck::cast::<_, [u32; 16]>(chosen));
+        }
+    }
+
     #[inline(always)]
     fn below(self, a: __m512i, limit: u64) -> u8 {
         // SAFETY: `self` proves AVX-512.

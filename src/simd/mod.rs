@@ -97,6 +97,26 @@ pub(crate) trait Lanes: Copy {
         }
     }
 
+    /// One bit for each byte that is `needle`.
+    #[cfg(feature = "ingest")]
+    fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64;
+
+    /// Writes `first` plus the index of each set bit to the start of `out`, and anything after them.
+    #[cfg(feature = "ingest")]
+    #[inline(always)]
+    fn list_bits(self, mut bits: u64, first: u32, out: &mut [u32; 64]) {
+        // Four at a time whether there are so many or not, so that a few bits cost no wrong branch.
+        for burst in out.as_chunks_mut::<4>().0 {
+            for index in burst {
+                *index = first + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+            }
+            if bits == 0 {
+                break;
+            }
+        }
+    }
+
     /// The low 64 bits of each product.
     #[inline(always)]
     fn mul_low(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {

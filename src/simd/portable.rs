@@ -72,6 +72,15 @@ impl Lanes for Portable {
         a.mul_keep_low_high(b)
     }
 
+    #[cfg(feature = "ingest")]
+    #[inline(always)]
+    fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
+        let quarters: [wide::u8x16; 4] = bytemuck::cast(*bytes);
+        quarters.iter().rev().fold(0, |found, quarter| {
+            found << 16 | u64::from(quarter.simd_eq(wide::u8x16::splat(needle)).to_bitmask())
+        })
+    }
+
     #[inline(always)]
     fn mask(self, pattern: u64) -> u64x8 {
         // SSE2 cannot shift each lane by its own count, so the bits come from a table.

@@ -1,11 +1,12 @@
 //! Cutting CSV into rows and cells. The `csv` crate is the oracle in the tests; it cannot do this
 //! job, because it neither reports an unclosed quote nor finds row ends without parsing every cell.
 
+use std::mem::take;
 use std::ops::Range;
 
 use memchr::{memchr, memchr2};
 
-use crate::ingest::marks::for_each_mark;
+use crate::ingest::marks::{for_each_mark, for_each_window};
 
 pub(super) const QUOTE: u8 = b'"';
 
@@ -136,45 +137,55 @@ impl Dialect {
         rows: Range<usize>,
         mut visit: impl FnMut(Row<'_>),
     ) {
-        let (mut quoting, mut cells, mut cell_start, mut inner_lines) =
-            (Quoting::default(), Vec::new(), rows.start, 0);
-        for_each_mark(
+        let (mut quoting, mut cell_start, mut inner_lines) = (Quoting::default(), rows.start, 0);
+        // Grown a window ahead, so that the loop over the marks has no call in it but `visit`.
+        let (mut cells, mut count) = (Vec::new(), 0);
+        let separator = if self.delimiter == b'\n' { None } else { Some(self.delimiter) };
+        for_each_window(
             &bytes[rows.clone()],
             [self.delimiter, self.quote_mark(), b'\n', b'\r'],
             #[inline(always)]
-            |offset| {
-                let at = rows.start + offset;
-                match bytes[at] {
-                    QUOTE => quoting.quote_at(bytes, at, self),
-                    mark if quoting.open => {
-                        inner_lines += u64::from(
-                            mark == b'\n' || (mark == b'\r' && bytes.get(at + 1) != Some(&b'\n')),
-                        );
-                    }
-                    // The LF of a CRLF.
-                    _ if at < cell_start => {}
-                    mark if cells.len() == MAX_CELLS && mark != b'\n' && mark != b'\r' => {}
-                    mark => {
-                        cells.push(cell_start..at);
-                        cell_start = at + 1;
-                        if mark == b'\n' || mark == b'\r' {
-                            cell_start +=
-                                usize::from(mark == b'\r' && bytes.get(at + 1) == Some(&b'\n'));
-                            visit(Row {
-                                end: cell_start,
-                                cells: &mut cells,
-                                inner_lines: std::mem::take(&mut inner_lines),
-                            });
-                            cells.clear();
+            |start, places| {
+                if cells.len() < count + places.len() {
+                    cells.resize(count + places.len(), 0..0);
+                }
+                let (cells, start) = (cells.as_mut_slice(), rows.start + start);
+                for at in places.iter().map(|&place| start + place as usize) {
+                    let mark = bytes[at];
+                    if Some(mark) == separator {
+                        if !quoting.open && count < MAX_CELLS {
+                            cells[count] = cell_start..at;
+                            (count, cell_start) = (count + 1, at + 1);
                         }
+                    } else if mark == QUOTE {
+                        quoting.quote_at(bytes, at, self);
+                    } else if at >= cell_start {
+                        let is_crlf = mark == b'\r' && bytes.get(at + 1) == Some(&b'\n');
+                        if quoting.open {
+                            inner_lines += u64::from(!is_crlf);
+                            continue;
+                        }
+                        cells[count] = cell_start..at;
+                        cell_start = at + 1 + usize::from(is_crlf);
+                        let (cells, inner_lines) =
+                            (&mut cells[..=take(&mut count)], take(&mut inner_lines));
+                        visit(Row { end: cell_start, cells, inner_lines });
                     }
                 }
             },
         );
     }
 
-    #[inline]
-    pub(in crate::ingest) fn cell(self, bytes: &[u8], mut raw: Range<usize>) -> Cell {
+    #[inline(always)]
+    pub(in crate::ingest) fn cell(self, bytes: &[u8], raw: Range<usize>) -> Cell {
+        match bytes[raw.clone()].first() {
+            Some(&(b' ' | QUOTE | b'-' | b'(')) => self.marked_cell(bytes, raw),
+            _ => Cell::Plain(raw),
+        }
+    }
+
+    /// A cell that may be padded, quoted or null.
+    fn marked_cell(self, bytes: &[u8], mut raw: Range<usize>) -> Cell {
         raw.start += usize::from(self.spaced && bytes[raw.clone()].starts_with(b" "));
         let spaces = bytes[raw.clone()].iter().take_while(|&&byte| byte == b' ').count();
         let start = raw.start + spaces;
