@@ -17,9 +17,6 @@ pub(crate) const SLICE_SHIFTS: [u64; WORDS] = [58, 52, 46, 40, 34, 28, 22, 16];
 /// The low bits of a pattern, which no slice uses.
 pub(crate) const SPARE_PATTERN_BITS: u32 = 16;
 
-/// An entry packs into one word: its offset in a range of the table takes those spare bits.
-pub(crate) const OFFSET_MASK: u64 = (1 << SPARE_PATTERN_BITS) - 1;
-
 #[cfg(target_endian = "big")]
 compile_error!(
     "blocks are mapped from little-endian files, so big-endian targets are not supported"

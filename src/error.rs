@@ -5,6 +5,8 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 
+use crate::key::Kinds;
+
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -48,6 +50,15 @@ pub enum Error {
     /// Two filters, or a saved state and the settings that resume it, do not agree.
     #[error("{0}")]
     Mismatch(String),
+
+    /// A filter is given a kind of key that it does not hold, and that could never match.
+    #[error("the filter holds {held} keys, which never match {given} keys")]
+    WrongKind {
+        /// The kinds that it holds.
+        held: Kinds,
+        /// The kinds that it was given.
+        given: Kinds,
+    },
 
     /// Stored bytes are damaged, of another type, or from a newer release.
     #[error("{origin}: {reason}")]

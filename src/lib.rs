@@ -28,46 +28,45 @@
 //! | `cli` (default) | The `bloomline` command, with `ingest` and `lab` |
 
 mod block;
+mod bulk;
 mod count;
 mod dedup;
 mod error;
+mod file;
 mod filter;
-mod format;
 mod hash;
 #[cfg(feature = "ingest")]
 pub mod ingest;
 mod key;
 #[cfg(feature = "lab")]
 pub mod lab;
+mod layout;
 mod machine;
 mod memory;
 mod probe;
 mod provenance;
 mod simd;
-mod sizing;
 mod slices;
-mod spec;
-mod store;
 
+pub use bulk::Loader;
 pub use count::parse_count;
 pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter};
 pub use error::{Error, Result};
+pub use file::{FileType, WriteLock};
 pub use filter::{
-    AtomicBloomFilter, BloomFilter, Builder, Collector, Combine, DEFAULT_RATE, Estimate, Loader,
+    AtomicBloomFilter, BloomFilter, Builder, CapacityWatch, Collector, Combine, DEFAULT_RATE,
+    Estimate,
 };
-pub use format::FileType;
-pub use hash::{HashAlgorithm, KeyHasher};
+pub use hash::{HashAlgorithm, Hashing, KeyHasher};
 #[cfg(feature = "serde")]
 pub use key::Serialized;
 pub use key::{
     Absent, Canonical, Decimal, Digest, Encoder, Key, Keys, Kind, Kinds, Normalization, Structured,
     Value, keys_from_fn,
 };
+pub use layout::{Header, MIN_RATE, Plan, Spec};
 pub use simd::SimdLevel;
-pub use sizing::{MIN_RATE, Plan};
 pub use slices::{Assembler, Router, SliceBuilder, Slicing};
-pub use spec::{Header, Spec};
-pub use store::WriteLock;
 
 /// Runs the Rust examples in the manual.
 #[cfg(all(doctest, feature = "lab", feature = "serde"))]

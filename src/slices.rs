@@ -1,20 +1,20 @@
 //! Building one filter on many machines: route entries, build slices, assemble them.
 //!
-//! The table is cut into ranges, and a slice is a run of ranges. Within a range an entry fits one
-//! word, so a key costs 8 bytes in transit for each of its blocks, however many workers there are.
+//! A slice is a run of the partition's ranges, so a key costs the same in transit however many
+//! workers there are.
 
-use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::block::{BLOCK_BYTES, OFFSET_MASK, SPARE_PATTERN_BITS};
+use crate::block::BLOCK_BYTES;
+use crate::bulk::{Buckets, Partition, Word};
 use crate::error::{Error, Result};
+use crate::file::format::{Image, Stored, write_header};
 use crate::filter::{BloomFilter, Builder};
-use crate::format::{HashingFields, Stored};
 use crate::hash::KeyHasher;
 use crate::key::{Keys, Kinds};
+use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::Prober;
-use crate::spec::Header;
 
 /// With this many ranges in a slice, rounding to whole ranges leaves slices nearly even.
 const RANGES_PER_SLICE: u64 = 8;
@@ -26,9 +26,7 @@ const PARCEL_BYTES: usize = 256 << 10;
 const ROUTER_BYTES: usize = 64 << 20;
 
 /// Seeds the checksums. Change it with the layout of any message, so that releases cannot mix.
-const MESSAGE_VERSION: u64 = 1;
-
-type Word = [u8; 8];
+const MESSAGE_VERSION: u64 = 2;
 
 /// The plan for building one filter in slices, so that no worker holds or sends a whole table.
 ///
@@ -56,31 +54,17 @@ type Word = [u8; 8];
 #[derive(Clone, Debug)]
 pub struct Slicing {
     header: Header,
-    prober: Prober,
+    partition: Partition,
     slices: u64,
-    /// A range holds 2^`range_bits` blocks.
-    range_bits: u32,
     /// The plan's checksum. It seeds that of every message, which ties them to the plan.
     identity: u64,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct PlanFields {
-    hashing: HashingFields,
-    blocks: u64,
-    blocks_per_key: u64,
-    capacity: u64,
-    rate: f64,
-    slices: u64,
-}
-
-impl PlanFields {
-    fn new(Header { spec, capacity, rate, kinds }: Header, slices: u64) -> Self {
-        let (hashing, blocks_per_key) = (HashingFields::new(&spec, kinds), spec.blocks_per_key);
-        let blocks_per_key = blocks_per_key.into();
-        Self { hashing, blocks: spec.blocks, blocks_per_key, capacity, rate, slices }
-    }
+/// A plan is the filter's header, with the number of slices in the place of its body's checksum.
+fn plan_bytes(header: &Header, slices: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_header(header, slices, &mut bytes).expect("a Vec takes every write");
+    bytes
 }
 
 /// What a message holds. It is mixed into the checksum, so that one cannot pass for the other.
@@ -108,7 +92,7 @@ impl Slicing {
     /// Plans the filter that `builder` would build for `capacity` keys, in `slices` slices, or in
     /// one per block if it has fewer blocks. It allocates no table.
     pub fn new(builder: Builder, capacity: u64, slices: usize) -> Result<Self> {
-        Self::of(builder.header(&builder.plan(capacity)?)?, slices as u64)
+        Self::of(Header::new(builder.hashing()?, &builder.plan(capacity)?), slices as u64)
     }
 
     fn of(header: Header, slices: u64) -> Result<Self> {
@@ -116,31 +100,23 @@ impl Slicing {
         if slices == 0 {
             return Err(Error::InvalidParameter("there must be at least one slice".into()));
         }
-        let slices = slices.min(header.spec.blocks);
-        let range_blocks = (header.spec.blocks / slices / RANGES_PER_SLICE).max(1);
-        let fields = PlanFields::new(header, slices);
-        Ok(Self {
-            header,
-            prober: Prober::new(&header.spec)?,
-            slices,
-            range_bits: range_blocks.ilog2().min(SPARE_PATTERN_BITS),
-            identity: xxh3_64_with_seed(bytemuck::bytes_of(&fields), MESSAGE_VERSION),
-        })
+        let partition =
+            Partition::new(Prober::new(&header.spec)?, slices.saturating_mul(RANGES_PER_SLICE));
+        let slices = slices.min(partition.ranges() as u64);
+        let identity = xxh3_64_with_seed(&plan_bytes(&header, slices), MESSAGE_VERSION);
+        Ok(Self { header, partition, slices, identity })
     }
 
     /// The plan as bytes, to send to workers. They include the seed.
     pub fn to_bytes(&self) -> Vec<u8> {
-        seal(bytemuck::bytes_of(&PlanFields::new(self.header, self.slices)).into(), MESSAGE_VERSION)
+        seal(plan_bytes(&self.header, self.slices), MESSAGE_VERSION)
     }
 
     /// Verifies and reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let PlanFields { hashing, blocks, blocks_per_key, capacity, rate, slices } =
-            bytemuck::try_pod_read_unaligned(unseal(bytes, MESSAGE_VERSION)?)
-                .map_err(|_| foreign())?;
+        let bytes = unseal(bytes, MESSAGE_VERSION)?;
         let stored = Stored { bytes: &bytes, length: bytes.len() as u64, origin: "a sliced build" };
-        let (spec, kinds) = hashing.decode(&stored, blocks, blocks_per_key as u32)?;
-        Self::of(Header { spec, capacity, rate, kinds }, slices)
+        Image::read_header(stored, 0).and_then(|(header, slices)| Self::of(header, slices))
     }
 
     /// The spec, capacity and rate of the filter.
@@ -155,13 +131,14 @@ impl Slicing {
 
     /// Hashes keys as the finished filter does.
     pub fn hasher(&self) -> &KeyHasher {
-        &self.prober.hasher
+        &self.partition.prober.hasher
     }
 
     /// The first step, for each reader of keys.
     pub fn router(&self) -> Router {
-        let buckets = vec![Vec::new(); self.first_range(self.slices())];
-        Router { slicing: self.clone(), buckets, entries: 0, kinds: Kinds::default() }
+        let buckets = Buckets::new(&self.partition, PARCEL_BYTES);
+        let ranges = vec![Vec::new(); self.partition.ranges()];
+        Router { slicing: self.clone(), buckets, ranges, words: 0, kinds: Kinds::default() }
     }
 
     /// The second step, for each slice. It allocates that slice of the table.
@@ -182,12 +159,12 @@ impl Slicing {
     }
 
     fn first_range(&self, slice: usize) -> usize {
-        let ranges = self.header.spec.blocks.div_ceil(1 << self.range_bits);
-        (u128::from(ranges) * slice as u128 / u128::from(self.slices)) as usize
+        (self.partition.ranges() as u128 * slice as u128 / u128::from(self.slices)) as usize
     }
 
     fn first_block(&self, slice: usize) -> usize {
-        (self.first_range(slice) << self.range_bits).min(self.header.spec.blocks as usize)
+        (self.first_range(slice) * self.partition.range_blocks())
+            .min(self.header.spec.blocks as usize)
     }
 
     /// A message is a word that holds its slice and kinds, then `parts`, then a checksum.
@@ -210,48 +187,48 @@ impl Slicing {
 /// Turns keys into parcels, one for each slice. See [`Slicing`].
 pub struct Router {
     slicing: Slicing,
-    /// The entries of each range.
-    buckets: Vec<Vec<u64>>,
-    entries: usize,
+    buckets: Buckets,
+    /// For each range, the entries of the buckets that have filled.
+    ranges: Vec<Vec<Word>>,
+    words: usize,
     kinds: Kinds,
 }
 
 impl Router {
     /// Takes every key of a batch, on the calling thread.
     pub fn insert_batch(&mut self, keys: impl Keys) {
-        let (buckets, range_bits) = (self.buckets.as_mut_slice(), self.slicing.range_bits);
-        let in_range = (1 << range_bits) - 1;
-        self.entries += keys.size() * self.slicing.header.spec.blocks_per_key as usize;
-        self.kinds |= self.slicing.prober.for_each_entry(
-            keys,
-            #[inline(always)]
-            move |block, pattern| {
-                buckets[(block >> range_bits) as usize]
-                    .push(pattern & !OFFSET_MASK | block & in_range)
-            },
-        );
+        self.kinds |= self.buckets.fill(&self.slicing.partition, keys, |range, words| {
+            self.ranges[range].extend_from_slice(words);
+            self.words += words.len();
+        });
     }
 
     /// Whether it is time to [`take_parcels`](Self::take_parcels): at 64 MiB at the latest.
     pub fn is_full(&self) -> bool {
-        self.entries * size_of::<Word>() >= ROUTER_BYTES.min(self.slicing.slices() * PARCEL_BYTES)
+        self.words * size_of::<Word>() >= ROUTER_BYTES.min(self.slicing.slices() * PARCEL_BYTES)
     }
 
     /// Empties the router into one parcel for each slice, in the order of the slices. Call it
     /// after the last batch too.
     #[must_use = "the keys are only in the parcels"]
     pub fn take_parcels(&mut self) -> Vec<Vec<u8>> {
-        let slicing = &self.slicing;
+        let Self { slicing, buckets, ranges, .. } = self;
+        ranges
+            .iter_mut()
+            .enumerate()
+            .for_each(|(range, words)| words.extend(buckets.waiting(range)));
         let parcel = |slice| {
-            let buckets = &self.buckets[slicing.first_range(slice)..slicing.first_range(slice + 1)];
-            let lengths: Vec<u64> = buckets.iter().map(|bucket| bucket.len() as u64).collect();
-            let parts = std::iter::once(&lengths).chain(buckets);
-            let parts: Vec<&[u8]> = parts.map(|words| bytemuck::cast_slice(words)).collect();
+            let own = &ranges[slicing.first_range(slice)..slicing.first_range(slice + 1)];
+            let lengths: Vec<Word> =
+                own.iter().map(|words| (words.len() as u64).to_le_bytes()).collect();
+            let parts: Vec<&[u8]> =
+                [&lengths].into_iter().chain(own).map(|it| it.as_flattened()).collect();
             slicing.write(Message::Parcel, slice, self.kinds, &parts)
         };
         let parcels = (0..slicing.slices()).map(parcel).collect();
-        self.buckets.iter_mut().for_each(Vec::clear);
-        self.entries = 0;
+        ranges.iter_mut().for_each(Vec::clear);
+        buckets.clear();
+        self.words = 0;
         parcels
     }
 }
@@ -272,15 +249,12 @@ impl SliceBuilder {
             let message = format!("a parcel for slice {slice} came to slice {}", self.slice);
             return Err(Error::Mismatch(message));
         }
-        let ranges = self.blocks.chunks_mut(1 << self.slicing.range_bits);
+        let ranges = self.blocks.chunks_mut(self.slicing.partition.range_blocks());
         let words: &[Word] = payload.as_chunks().0;
         let (lengths, mut rest) = words.split_at_checked(ranges.len()).ok_or_else(foreign)?;
         for (range, &length) in ranges.zip(lengths) {
             let entries = rest.split_off(..u64::from_le_bytes(length) as usize);
-            self.slicing.prober.set_entries(range, entries.ok_or_else(foreign)?, |&entry| {
-                let entry = u64::from_le_bytes(entry);
-                (entry & OFFSET_MASK, entry)
-            });
+            self.slicing.partition.set(range, entries.ok_or_else(foreign)?);
         }
         self.kinds |= kinds;
         Ok(())

@@ -91,7 +91,7 @@ impl Deduper {
                 let engine = state.engine()?;
                 let was_at_limit = engine.has_hit_memory_limit();
                 for (batch, first) in &mut parts {
-                    with_keys!(batch, |keys| engine.first_seen(keys, first));
+                    with_keys!(*batch, |keys| engine.first_seen(keys, first));
                 }
                 let reached_limit = engine.has_hit_memory_limit() && !was_at_limit;
                 if let Some(digests) = delivery {

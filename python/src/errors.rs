@@ -1,7 +1,7 @@
 //! The engine's errors as Python exceptions.
 
 use bloomline::Error;
-use pyo3::exceptions::{PyException, PyMemoryError, PyOSError, PyValueError};
+use pyo3::exceptions::{PyException, PyMemoryError, PyOSError, PyTypeError, PyValueError};
 use pyo3::{PyErr, create_exception};
 
 create_exception!(bloomline, BloomlineError, PyException, "The base of Bloomline's exceptions.");
@@ -30,7 +30,12 @@ pub fn exception(error: Error) -> PyErr {
     match error {
         Error::InvalidParameter(_) => PyValueError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-        Error::OverCapacity { .. } => CapacityError::new_err(message),
+        Error::OverCapacity { .. } => {
+            CapacityError::new_err(message + "; no key is lost, but build a larger one")
+        }
+        Error::WrongKind { .. } => PyTypeError::new_err(
+            message + "; convert the keys first (123, \"123\" and 123.0 are three kinds)",
+        ),
         Error::Mismatch(_) => MismatchError::new_err(message),
         Error::Damaged { .. } => DamagedError::new_err(message),
         Error::Locked { .. } => LockedError::new_err(message),

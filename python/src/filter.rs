@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bloomline::{
-    BloomFilter as Engine, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header, Key,
-    KeyHasher, WriteLock,
+    BloomFilter as Engine, CapacityWatch, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header,
+    Key, KeyHasher, WriteLock,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -18,7 +18,7 @@ use crate::hasher::{Purpose, RowHasher};
 use crate::object;
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::table::{Table, check_kinds, numbers_in};
+use crate::table::{Table, numbers_in};
 use crate::threads::Effort::{self, Brief, Parallel, Serial};
 
 type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
@@ -109,7 +109,7 @@ impl BloomFilter {
                     .map(|()| (table.filter.header().kinds, table.filter.contains(digest)))
             },
         )?;
-        check_kinds(held, digest.canonical().kind().into())?;
+        held.check_given(digest.canonical().kind().into()).map_err(exception)?;
         Ok(found)
     }
 
@@ -148,7 +148,7 @@ impl BloomFilter {
         let outcome = self.write_with(py, other, |ours, theirs| {
             combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
             ours.numbers.add(theirs.numbers);
-            ours.forget_count();
+            ours.capacity = CapacityWatch::default();
             ours.check_capacity()
         });
         outcome.map(drop)
@@ -180,18 +180,16 @@ impl BloomFilter {
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let (py, builder) = (column.py(), Hashing::parse(hashing)?.builder(fp_rate));
-        // A random seed is drawn here, once, so that the collector and this hasher share it.
-        let sample = builder.build(1).map_err(exception)?;
         let folder = spool_dir.unwrap_or_else(std::env::temp_dir);
-        let collector =
-            Collector::new(builder.seed(sample.header().spec.seed), folder).map_err(exception)?;
-        let hasher = RowHasher::new(sample.hasher(), Purpose::Insert);
+        let collector = Collector::new(builder, folder).map_err(exception)?;
+        let hasher = RowHasher::new(collector.hasher(), Purpose::Insert);
         column::for_each_group(column, &hasher, &mut |batches| {
             let collect = |batch: &Batch| with_keys!(batch, |keys| collector.par_insert(keys));
             Parallel.run(py, || batches.par_iter().try_for_each(collect)).map_err(exception)
         })?;
+        let numbers = hasher.numbers();
         let mut table = Table::filled(Parallel.run(py, || collector.finish()).map_err(exception)?);
-        table.numbers = hasher.numbers();
+        table.numbers = numbers;
         Ok(table.into())
     }
 
@@ -271,7 +269,7 @@ impl BloomFilter {
             held.check_like(numbers)?;
             may_be_overfull = self.write(py, effort, |table| {
                 table.numbers.add(numbers);
-                table.insert_batches(&batches, effort);
+                table.insert_batches(&batches);
                 Ok(table.may_be_overfull())
             })?;
             Ok(())
@@ -288,7 +286,10 @@ impl BloomFilter {
             masks.push(column::mask(py, &batches, |parts| {
                 self.read(py, effort, |table| {
                     let held = table.filter.header().kinds;
-                    batches.iter().try_for_each(|batch| check_kinds(held, batch.kinds()))?;
+                    batches
+                        .iter()
+                        .try_for_each(|batch| held.check_given(batch.kinds()))
+                        .map_err(exception)?;
                     table.held_numbers().check_like(hasher.numbers())?;
                     table.contains_batches(parts, &hasher, effort);
                     Ok(())

@@ -10,7 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 /// Fewer keys take microseconds, and getting the GIL back from a busy thread takes milliseconds.
 const RELEASE_FROM_KEYS: usize = 4 << 10;
 
-/// With fewer keys, waking the pool takes longer than the work that it saves.
+/// The engine shares no smaller batch, so those need not enter the pool.
 const POOL_FROM_KEYS: usize = 128 << 10;
 
 /// Ours rather than rayon's global pool, which a forked child could not replace.

@@ -5,17 +5,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::DedupOptions;
 use super::clock::Clock;
 use super::growing::RUN_KEYS;
 use super::stages::{Allowance, Pending, Stages};
 use super::state::State;
 use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
 use crate::error::Result;
+use crate::file::WriteLock;
 use crate::hash::KeyHasher;
 use crate::key::{Each, Key, Keys, Kinds, unix_nanoseconds, window};
-use crate::probe::{Prober, check_one_answer_per_key};
-use crate::store::WriteLock;
+use crate::probe::check_one_answer_per_key;
 
 /// The current rate is worked out again after the keys held have grown by one part in this many.
 const RATE_REFRESH_PARTS: u64 = 64;
@@ -43,7 +42,7 @@ const RATE_REFRESH_PARTS: u64 = 64;
 /// ```
 pub struct Deduper {
     state: State,
-    prober: Prober,
+    hasher: KeyHasher,
     clock: Box<dyn Clock>,
     allow_missing: bool,
     expected: Option<u64>,
@@ -98,7 +97,7 @@ pub struct DedupStats {
     pub rate: f64,
     /// The window, if there is one.
     pub window: Option<Duration>,
-    /// See [`DedupOptions::key_rule`].
+    /// See [`DedupOptions::key_rule`](super::DedupOptions::key_rule).
     pub key_rule: String,
 }
 
@@ -130,11 +129,6 @@ impl DedupStats {
 }
 
 impl Deduper {
-    /// The default settings: a rate of 1e-9, no window and no count.
-    pub fn options() -> DedupOptions {
-        DedupOptions::default()
-    }
-
     pub(super) fn start(
         state: State,
         allow_missing: bool,
@@ -146,10 +140,10 @@ impl Deduper {
         // A window's keys are spread over its four quarters.
         let expected = expected
             .map(|count| if state.rule.window.is_some() { count.div_ceil(4) } else { count });
-        let prober = Prober::new(&state.rule.hashing)?;
+        let hasher = state.rule.hashing.hasher()?;
         Ok(Self {
             state,
-            prober,
+            hasher,
             clock,
             allow_missing,
             expected,
@@ -165,7 +159,7 @@ impl Deduper {
 
     /// Hashes keys as this deduper does, so that other threads can do that part.
     pub fn hasher(&self) -> &KeyHasher {
-        &self.prober.hasher
+        &self.hasher
     }
 
     /// Whether this is the first sighting of `key`, which is then remembered.
@@ -177,7 +171,7 @@ impl Deduper {
 
     /// Writes to `first` whether each key is a first sighting, and remembers those that are. Of
     /// repeats inside the batch the earliest is first; a position with no key always is, and so is
-    /// a key with a [missing part](DedupOptions::allow_missing). A window runs on arrival time.
+    /// a key with a [missing part](super::DedupOptions::allow_missing). A window runs on arrival time.
     ///
     /// If the records then cannot be delivered, call [`refuse`](Self::refuse) before retrying.
     ///
@@ -253,7 +247,7 @@ impl Deduper {
     #[track_caller]
     pub fn refuse(&mut self, keys: impl Keys, first: &[bool]) {
         check_one_answer_per_key(&keys, first);
-        self.prober.for_each_digest(keys, |position, digest, parts| {
+        self.hasher.for_each_digest(keys, |position, digest, parts| {
             if first[position] && parts.identify(self.allow_missing) {
                 self.state.refused.add(digest);
                 self.uncommitted = true;
@@ -323,7 +317,7 @@ impl Deduper {
             let (run, allow_missing) =
                 (window(keys, start..start + first.len()), self.allow_missing);
             self.state.kinds |=
-                self.pending.refill(&self.prober, run, |parts| parts.identify(allow_missing));
+                self.pending.refill(&self.hasher, run, |parts| parts.identify(allow_missing));
             let keyless = (first.len() - self.pending.len()) as u64;
             self.judge_pending(quarter, first);
             new_keys += count_true(first) - keyless;

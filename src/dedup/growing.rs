@@ -2,16 +2,17 @@
 
 use super::stages::{Allowance, Pending, Stages};
 use crate::error::Result;
-use crate::filter::BloomFilter;
+use crate::hash::{Hashing, KeyHasher};
 use crate::key::{Each, Key, Keys, window};
-use crate::probe::{Prober, check_one_answer_per_key};
+use crate::layout::check_rate;
+use crate::probe::check_one_answer_per_key;
 
 /// Keys are judged in runs whose digests stay in L2 while each stage sees them.
 pub(super) const RUN_KEYS: usize = 4096;
 
 /// A filter that needs no count: it starts small, and adds stages under one false-positive rate.
 ///
-/// It takes up to about 2.5 times the memory of a [`BloomFilter`] of the right size, and a new key
+/// It takes up to about 2.5 times the memory of a [`BloomFilter`](crate::BloomFilter) of the right size, and a new key
 /// costs a probe per stage. To save one, use a [`Deduper`](crate::Deduper) with no window.
 ///
 /// ```
@@ -23,7 +24,7 @@ pub(super) const RUN_KEYS: usize = 4096;
 /// ```
 #[derive(Debug)]
 pub struct GrowingFilter {
-    prober: Prober,
+    hasher: KeyHasher,
     stages: Stages,
     pending: Pending,
 }
@@ -31,10 +32,10 @@ pub struct GrowingFilter {
 impl GrowingFilter {
     /// An empty filter that keeps the false-positive `rate` at any size.
     pub fn new(rate: f64) -> Result<Self> {
-        let BloomFilter { header, prober, .. } = BloomFilter::new(1, rate)?;
+        check_rate(rate)?;
         Ok(Self {
-            prober,
-            stages: Stages::new(header.spec, rate, None),
+            hasher: Hashing::default().hasher()?,
+            stages: Stages::new(Hashing::default(), rate, None),
             pending: Pending::default(),
         })
     }
@@ -51,31 +52,31 @@ impl GrowingFilter {
         self.insert_new_batch(keys, &mut new)
     }
 
-    /// See [`BloomFilter::insert_new_batch`].
+    /// See [`BloomFilter::insert_new_batch`](crate::BloomFilter::insert_new_batch).
     #[track_caller]
     pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) -> Result<()> {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
         for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
-            self.pending.refill(&self.prober, window(&keys, start..start + new.len()), |_| true);
+            self.pending.refill(&self.hasher, window(&keys, start..start + new.len()), |_| true);
             self.stages.learn(&mut self.pending, new, Allowance::UNLIMITED)?;
         }
         Ok(())
     }
 
-    /// See [`BloomFilter::contains`].
+    /// See [`BloomFilter::contains`](crate::BloomFilter::contains).
     pub fn contains(&self, key: impl Key) -> bool {
-        self.stages.contains(self.prober.hasher.digest(key))
+        self.stages.contains(self.hasher.digest(key))
     }
 
-    /// See [`BloomFilter::contains_batch`].
+    /// See [`BloomFilter::contains_batch`](crate::BloomFilter::contains_batch).
     #[track_caller]
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
         check_one_answer_per_key(&keys, found);
         found.fill(false);
         let mut pending = Pending::default();
         for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
-            pending.refill(&self.prober, window(&keys, start..start + found.len()), |_| true);
+            pending.refill(&self.hasher, window(&keys, start..start + found.len()), |_| true);
             pending.mark(found, true);
             self.stages.drop_known(&mut pending);
             pending.mark(found, false);

@@ -8,14 +8,13 @@ use super::Deduper;
 use super::clock::{Clock, system_clock};
 use super::state::{Rule, State};
 use crate::error::{Error, Result};
-use crate::filter::BloomFilter;
-use crate::format::FileType;
-use crate::hash::{HashAlgorithm, random_seed};
+use crate::file::FileType;
+use crate::file::WriteLock;
+use crate::hash::{HashAlgorithm, Hashing, random_seed};
 use crate::key::Normalization;
+use crate::layout::{Plan, check_rate};
+use crate::layout::{check_no_differences, difference};
 use crate::machine::{SystemMemory, check_available};
-use crate::sizing::{Plan, check_rate};
-use crate::spec::{check_no_differences, difference};
-use crate::store::WriteLock;
 
 /// The rate of a [`Deduper`] that is given none: one new record in a billion may be dropped.
 const DEFAULT_DEDUP_RATE: f64 = 1e-9;
@@ -33,6 +32,13 @@ pub struct DedupOptions {
     expected: Option<u64>,
     max_memory: Option<u64>,
     clock: Option<Box<dyn Clock>>,
+}
+
+impl Deduper {
+    /// The default settings: a rate of 1e-9, no window and no count.
+    pub fn options() -> DedupOptions {
+        DedupOptions::default()
+    }
 }
 
 impl DedupOptions {
@@ -127,11 +133,8 @@ impl DedupOptions {
                 "the window must be longer than zero and at most 584 years".into(),
             ));
         }
-        let builder = BloomFilter::builder()
-            .hash(self.hash.unwrap_or_default())
-            .seed(random_seed()?)
-            .normalization(self.normalization);
-        let hashing = builder.rate(0.5).build(1)?.header.spec;
+        let (algorithm, seed) = (self.hash.unwrap_or_default(), random_seed()?);
+        let hashing = Hashing { algorithm, seed, normalization: self.normalization };
         Ok(State::new(Rule { hashing, rate, window: self.window, key_rule: self.key_rule.clone() }))
     }
 
@@ -145,7 +148,7 @@ impl DedupOptions {
             self.rate.and_then(|rate| {
                 difference("rate", format!("{:e}", saved.rate), format!("{rate:e}"))
             }),
-            self.hash.and_then(|hash| difference("hash", saved.hashing.hash, hash)),
+            self.hash.and_then(|hash| difference("hash", saved.hashing.algorithm, hash)),
         ];
         check_no_differences(
             &format!(

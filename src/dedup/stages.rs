@@ -2,10 +2,10 @@
 
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
-use crate::key::{Digest, Digests, Keys, Kinds, Parts};
-use crate::probe::Prober;
-use crate::sizing::Plan;
-use crate::spec::{Header, Spec};
+use crate::hash::{Hashing, KeyHasher};
+use crate::key::{Digest, Keys, Kinds, Parts, digest_bits};
+use crate::layout::Header;
+use crate::layout::Plan;
 
 /// The capacity of a first stage when no count is known.
 const FIRST_CAPACITY: u64 = 4096;
@@ -58,9 +58,7 @@ impl Stage {
 
     /// The rate that the model gives for its count, which spares a pass over the bits.
     fn rate(&self) -> f64 {
-        let Header { spec, capacity, rate, .. } = self.filter.header;
-        Plan { capacity, rate, blocks: spec.blocks, blocks_per_key: spec.blocks_per_key }
-            .expected_rate(self.count)
+        self.filter.header.expected_rate(self.count)
     }
 }
 
@@ -76,7 +74,7 @@ impl Pending {
     /// Starts over with the keys of a batch whose parts it `accepts`, and returns the kinds met.
     pub(super) fn refill(
         &mut self,
-        prober: &Prober,
+        hasher: &KeyHasher,
         keys: impl Keys,
         accepts: impl Fn(Parts) -> bool,
     ) -> Kinds {
@@ -84,7 +82,7 @@ impl Pending {
         self.positions.resize(keys.size(), 0);
         let (digests, positions, mut count) =
             (self.digests.as_mut_slice(), self.positions.as_mut_slice(), 0);
-        let kinds = prober.for_each_digest(keys, |position, digest, parts| {
+        let kinds = hasher.for_each_digest(keys, |position, digest, parts| {
             (digests[count], positions[count]) = (digest, position);
             count += usize::from(accepts(parts));
         });
@@ -116,7 +114,7 @@ impl Pending {
     /// Drops the keys that `filter` holds.
     fn drop_known(&mut self, filter: &BloomFilter) {
         self.answers.resize(self.len(), false);
-        filter.contains_batch(Digests(&self.digests), &mut self.answers);
+        filter.contains_batch(digest_bits(&self.digests), &mut self.answers);
         let Some(first_known) = self.answers.iter().position(|&known| known) else { return };
         let (digests, positions) = (self.digests.as_mut_slice(), self.positions.as_mut_slice());
         let mut kept = first_known;
@@ -131,7 +129,7 @@ impl Pending {
     fn insert_into(&mut self, stage: &mut Stage, new: &mut [bool]) {
         let taken = stage.room().min(self.len() as u64) as usize;
         self.answers.resize(taken, false);
-        stage.filter.insert_new_batch(Digests(&self.digests[..taken]), &mut self.answers);
+        stage.filter.insert_new_batch(digest_bits(&self.digests[..taken]), &mut self.answers);
         self.digests.drain(..taken);
         for (position, &is_new) in self.positions.drain(..taken).zip(&self.answers) {
             new[position] = is_new;
@@ -143,8 +141,7 @@ impl Pending {
 /// A filter that grows. Only its last stage takes keys.
 #[derive(Clone, Debug)]
 pub(super) struct Stages {
-    /// The hash, seed and normalisation of every stage; its size is not used.
-    hashing: Spec,
+    hashing: Hashing,
     /// The bound on the sum of the stages' rates.
     budget: f64,
     expected: Option<u64>,
@@ -152,7 +149,7 @@ pub(super) struct Stages {
 }
 
 impl Stages {
-    pub(super) fn new(hashing: Spec, budget: f64, expected: Option<u64>) -> Self {
+    pub(super) fn new(hashing: Hashing, budget: f64, expected: Option<u64>) -> Self {
         Self { hashing, budget, expected, stages: Vec::new() }
     }
 
@@ -237,14 +234,7 @@ impl Stages {
             }
             plan = Plan::for_any_rate(fitting, plan.rate)?;
         }
-        let spec =
-            Spec { blocks: plan.blocks, blocks_per_key: plan.blocks_per_key, ..self.hashing };
-        let filter = BloomFilter::like(&Header {
-            spec,
-            capacity: plan.capacity,
-            rate: plan.rate,
-            kinds: Kinds::default(),
-        })?;
+        let filter = BloomFilter::like(&Header::new(self.hashing, &plan))?;
         self.stages.push(Stage { filter, count: 0 });
         Ok(plan.bytes())
     }

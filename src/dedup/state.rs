@@ -13,13 +13,13 @@ use super::stages::{MAX_STAGES, Stage, Stages};
 use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline};
 use crate::block::BLOCK_BYTES;
 use crate::error::Result;
-use crate::format::{
+use crate::file::format::{
     FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
 };
+use crate::file::{WriteLock, replace, with_stored};
+use crate::hash::Hashing;
 use crate::key::{Digest, Kind, Kinds};
-use crate::sizing::check_rate;
-use crate::spec::Spec;
-use crate::store::{WriteLock, replace, with_stored};
+use crate::layout::check_rate;
 
 /// Stands for "none" in a field that holds a time.
 const NO_TIME: i64 = i64::MIN;
@@ -27,8 +27,7 @@ const NO_TIME: i64 = i64::MIN;
 /// The settings that a state was written with.
 #[derive(Debug)]
 pub(super) struct Rule {
-    /// The hash, seed and normalisation; its size is not used.
-    pub(super) hashing: Spec,
+    pub(super) hashing: Hashing,
     pub(super) rate: f64,
     pub(super) window: Option<Duration>,
     pub(super) key_rule: String,
@@ -118,7 +117,7 @@ impl State {
     }
 
     pub(super) fn save(&self, lock: &WriteLock) -> Result<()> {
-        replace(lock, FileType::DedupState, self.rule.hashing.hash, |out| self.write_to(out))
+        replace(lock, FileType::DedupState, self.rule.hashing.algorithm, |out| self.write_to(out))
     }
 
     pub(super) fn load(path: &Path) -> Result<Self> {
@@ -141,7 +140,7 @@ impl State {
         ];
         let Position { front, idle_records } = self.timeline.position();
         let fields = StateFields {
-            hashing: HashingFields::new(&self.rule.hashing, self.kinds),
+            hashing: HashingFields::new(self.rule.hashing, self.kinds),
             rate: self.rule.rate,
             window_nanoseconds: self.rule.window.map_or(0, |window| window.as_nanos() as u64),
             front: front.unwrap_or(NO_TIME),
@@ -177,7 +176,7 @@ impl State {
             return Err(stored.damaged("its directory fails its checksum"));
         }
         check_rate(fields.rate).map_err(|error| stored.damaged(error))?;
-        let (hashing, kinds) = fields.hashing.decode(&stored, 1, 1)?;
+        let (hashing, kinds) = fields.hashing.decode(&stored)?;
         let window = (fields.window_nanoseconds > 0)
             .then(|| Duration::from_nanos(fields.window_nanoseconds));
         let key_rule =
@@ -199,7 +198,7 @@ impl State {
             let filter = Image::at(stored, offset)?.load()?;
             let header = filter.header;
             offset += image_bytes(&header.spec);
-            let belongs = Spec { blocks: 1, blocks_per_key: 1, ..header.spec } == hashing
+            let belongs = header.spec.hashing() == hashing
                 && count <= header.capacity
                 && header.capacity <= header.spec.bytes() * 8;
             let generations = &mut state.timeline.generations;

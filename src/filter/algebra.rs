@@ -1,7 +1,8 @@
 //! Whole filters as sets: union, intersection, equality.
 
-use super::{BloomFilter, PIECE_BLOCKS, map_pieces};
+use super::BloomFilter;
 use crate::block::Block;
+use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::Result;
 use crate::key::Kinds;
 

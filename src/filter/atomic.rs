@@ -5,16 +5,19 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::exclusive::{answer_in_batches, for_each_batch};
-use super::parallel::{Tasks, is_worth_threads, par_contains, par_for_each_batch};
-use super::{BloomFilter, Estimate, PIECE_BLOCKS, map_pieces};
+use super::parallel::par_contains;
+use super::{BloomFilter, Estimate};
 use crate::block::{AtomicBlock, Block};
+use crate::bulk::{
+    PIECE_BLOCKS, for_each_task, map_pieces, par_for_each_batch, tasks, workers_for,
+};
 use crate::error::Result;
 use crate::hash::KeyHasher;
 use crate::key::{Digest, Key, Keys, Kinds, window};
+use crate::layout::Header;
 use crate::memory::{Blocks, SharedBlocks};
 use crate::probe::{Line, Prober, Word, check_one_answer_per_key};
 use crate::provenance::Provenance;
-use crate::spec::Header;
 
 /// Enough locks that threads with different keys seldom meet.
 const STRIPES: usize = 128;
@@ -130,11 +133,10 @@ impl AtomicBloomFilter {
 
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool.
     pub fn par_insert(&self, keys: impl Keys + Sync) {
-        if !is_worth_threads(keys.size()) {
-            return self.insert_batch(keys);
-        }
-        Tasks::new(keys.size())
-            .run_on_every_thread(|positions| self.insert_batch(window(&keys, positions)));
+        let workers = workers_for(keys.size());
+        for_each_task(tasks(0..keys.size()), workers, |task| {
+            self.insert_batch(window(&keys, task))
+        });
     }
 
     /// Adds the keys of a parallel iterator.
@@ -150,7 +152,7 @@ impl AtomicBloomFilter {
 
     /// See [`BloomFilter::estimate`].
     pub fn estimate(&self) -> Estimate {
-        Estimate::of(&self.prober, &self.header.spec, |block| self.blocks[block].words())
+        Estimate::of(&self.prober, |block| self.blocks[block].words())
     }
 
     /// A copy to save or combine while inserts go on. It holds every key added before the call.

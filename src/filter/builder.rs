@@ -4,10 +4,10 @@ use std::fmt;
 
 use super::BloomFilter;
 use crate::error::Result;
-use crate::hash::{HashAlgorithm, random_seed};
-use crate::key::{Kinds, Normalization};
-use crate::sizing::Plan;
-use crate::spec::{Header, Spec};
+use crate::hash::{HashAlgorithm, Hashing, random_seed};
+use crate::key::Normalization;
+use crate::layout::Header;
+use crate::layout::Plan;
 
 /// The false-positive rate of a [`Builder`] that is given none.
 pub const DEFAULT_RATE: f64 = 1e-6;
@@ -52,6 +52,18 @@ impl Default for Builder {
     }
 }
 
+impl BloomFilter {
+    /// An empty filter that keeps the false-positive `rate` with up to `capacity` distinct keys.
+    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
+        Self::builder().rate(rate).build(capacity)
+    }
+
+    /// Settings for a filter with another hash, seed or normalisation, or a memory budget.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
 impl Builder {
     /// Use the least memory that keeps this false-positive rate. Replaces [`memory`](Self::memory).
     pub fn rate(self, rate: f64) -> Self {
@@ -93,28 +105,21 @@ impl Builder {
 
     /// An empty filter of the size in `plan`, whatever rate or memory was set here.
     pub fn build_planned(&self, plan: &Plan) -> Result<BloomFilter> {
-        BloomFilter::like(&self.header(plan)?)
+        BloomFilter::like(&Header::new(self.hashing()?, plan))
     }
 
     pub(super) fn affords(&self, plan: &Plan) -> bool {
         !matches!(self.size, Size::Memory(bytes) if plan.bytes() > bytes)
     }
 
-    pub(crate) fn header(&self, plan: &Plan) -> Result<Header> {
+    /// The hash, seed and normalisation that these settings give. A random seed is drawn anew.
+    pub fn hashing(&self) -> Result<Hashing> {
         let seed = match (self.seed, self.hash) {
             (Some(seed), _) => seed,
             (None, HashAlgorithm::SipHash) => random_seed()?,
             (None, _) => 0,
         };
-        let Self { hash, normalization, .. } = *self;
-        let spec = Spec {
-            blocks: plan.blocks,
-            blocks_per_key: plan.blocks_per_key,
-            hash,
-            seed,
-            normalization,
-        };
-        Ok(Header { spec, capacity: plan.capacity, rate: plan.rate, kinds: Kinds::default() })
+        Ok(Hashing { algorithm: self.hash, seed, normalization: self.normalization })
     }
 }
 

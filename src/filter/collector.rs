@@ -1,7 +1,6 @@
 //! Building a filter when the number of distinct keys is known only at the end.
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -9,17 +8,14 @@ use std::sync::{Mutex, PoisonError};
 use positioned_io::{ReadAt, WriteAt};
 use rayon::prelude::*;
 
-use super::parallel::{Tasks, is_worth_threads};
 use super::{BloomFilter, Builder};
+use crate::bulk::{tasks, try_each_task, workers, workers_for};
 use crate::error::{Error, Result};
-use crate::key::{Digest, Digests, Keys, Kind, Kinds, window};
-use crate::probe::Prober;
+use crate::hash::KeyHasher;
+use crate::key::{Digest, Keys, Kind, Kinds, digest_bits, window};
 
 /// Digests beyond this many (64 MiB) go to a temporary file.
 const MEMORY_DIGESTS: usize = 4 << 20;
-
-/// Digests are hashed, written and read in runs that fit in L2.
-const RUN_DIGESTS: usize = 16 << 10;
 
 /// The sample holds half of this or more, for a standard error of at most 0.8%.
 const SAMPLE_DIGESTS: usize = 32 << 10;
@@ -45,7 +41,7 @@ const HEADROOM: f64 = 1.05;
 #[derive(Debug)]
 pub struct Collector {
     builder: Builder,
-    prober: Prober,
+    hasher: KeyHasher,
     folder: PathBuf,
     /// A digest is sampled if this many of its lowest bits are clear.
     sample_bits: AtomicU32,
@@ -65,34 +61,36 @@ struct State {
 impl Collector {
     /// A collector for a filter with these settings, which spools into `folder` if it has to.
     pub fn new(builder: Builder, folder: impl Into<PathBuf>) -> Result<Self> {
-        let spec = builder.header(&builder.plan(1)?)?.spec;
+        let hashing = builder.plan(1).and(builder.hashing())?;
         Ok(Self {
-            builder: builder.seed(spec.seed),
-            prober: Prober::new(&spec)?,
+            builder: builder.seed(hashing.seed),
+            hasher: hashing.hasher()?,
             folder: folder.into(),
             sample_bits: AtomicU32::new(0),
             state: Mutex::default(),
         })
     }
 
+    /// Hashes keys as the finished filter does.
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.hasher
+    }
+
     /// Takes every key of a batch, on the calling thread.
     pub fn insert_batch(&self, keys: impl Keys) -> Result<()> {
-        runs(keys.size()).try_for_each(|positions| self.insert_run(window(&keys, positions)))
+        tasks(0..keys.size()).try_for_each(|positions| self.insert_task(window(&keys, positions)))
     }
 
     /// Takes every key of a batch, on every thread of the current rayon pool.
     pub fn par_insert(&self, keys: impl Keys + Sync) -> Result<()> {
-        if !is_worth_threads(keys.size()) {
-            return self.insert_batch(keys);
-        }
-        runs(keys.size())
-            .par_bridge()
-            .try_for_each(|positions| self.insert_run(window(&keys, positions)))
+        try_each_task(tasks(0..keys.size()), workers_for(keys.size()), |task| {
+            self.insert_task(window(&keys, task))
+        })
     }
 
-    fn insert_run(&self, keys: impl Keys) -> Result<()> {
+    fn insert_task(&self, keys: impl Keys) -> Result<()> {
         let mut digests = Vec::with_capacity(keys.size());
-        let kinds = self.prober.for_each_digest(keys, |_, bits, _| digests.push(bits));
+        let kinds = self.hasher.for_each_digest(keys, |_, bits, _| digests.push(bits));
         let coarsest = self.sample_bits.load(Relaxed);
         let candidates: Vec<u128> =
             digests.iter().copied().filter(|bits| bits.trailing_zeros() >= coarsest).collect();
@@ -158,10 +156,6 @@ impl Collector {
     }
 }
 
-fn runs(size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..size).step_by(RUN_DIGESTS).map(move |start| start..size.min(start + RUN_DIGESTS))
-}
-
 impl State {
     fn keep(&mut self, mut digests: Vec<u128>, folder: &std::path::Path) -> std::io::Result<()> {
         if self.count <= MEMORY_DIGESTS as u64 {
@@ -188,21 +182,15 @@ impl State {
             return Ok(());
         }
         let loader = filter.loader();
-        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(Digests(digests)));
+        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(digest_bits(digests)));
         let Some(spool) = &self.spool else { return Ok(()) };
         // Tasks go out in order, which keeps the reads sequential for the disk.
-        let mut workers: Vec<(Vec<u128>, std::io::Result<()>)> =
-            (0..rayon::current_num_threads()).map(|_| (Vec::new(), Ok(()))).collect();
-        Tasks::new(self.spooled).run(&mut workers, |(digests, result), positions| {
-            digests.resize(positions.len(), 0);
-            match spool.read_exact_at(
-                (positions.start * size_of::<u128>()) as u64,
-                bytemuck::cast_slice_mut(digests),
-            ) {
-                Ok(()) => loader.insert_batch(Digests(digests)),
-                Err(error) => *result = Err(error),
-            }
-        });
-        workers.into_iter().try_for_each(|(_, result)| result)
+        try_each_task(tasks(0..self.spooled), workers(), |positions| {
+            let mut digests = vec![0; positions.len()];
+            let offset = (positions.start * size_of::<u128>()) as u64;
+            spool.read_exact_at(offset, bytemuck::cast_slice_mut(&mut digests))?;
+            loader.insert_batch(digest_bits(&digests));
+            Ok(())
+        })
     }
 }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{BloomFilter, PIECE_BLOCKS, map_pieces};
+use super::BloomFilter;
 use crate::block::WORDS;
+use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
+use crate::layout::Layout;
 use crate::probe::Prober;
 use crate::simd::{Kernel, Lanes};
-use crate::spec::Spec;
 
 /// A filter given exactly its capacity looks this many deviations fuller less than once in a
 /// million. Five would do for a normal distribution, but a filter of a few blocks is skewed.
@@ -26,32 +27,29 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub(super) fn of(
-        prober: &Prober,
-        spec: &Spec,
-        words: impl Fn(usize) -> [u64; WORDS] + Sync,
-    ) -> Self {
-        let blocks = spec.blocks as usize;
+    pub(super) fn of(prober: &Prober, words: impl Fn(usize) -> [u64; WORDS] + Sync) -> Self {
+        let (layout, blocks) = (prober.layout, prober.layout.blocks as usize);
         let pieces =
             (0..blocks).step_by(PIECE_BLOCKS).map(|start| start..blocks.min(start + PIECE_BLOCKS));
-        let counts =
-            map_pieces(pieces, |blocks| prober.backend.run(Census { blocks, words: &words }));
+        let counts = map_pieces(pieces, |blocks| {
+            prober.hasher.backend.run(Census { blocks, words: &words })
+        });
         let set_bits: u64 = counts.iter().map(|count| count.0).sum();
         let passing: u128 = counts.iter().map(|count| u128::from(count.1)).sum();
-        let fill = set_bits as f64 / (spec.bytes() * 8) as f64;
+        let fill = set_bits as f64 / (column_bits(layout) * WORDS as f64);
         // Each entry sets one of the bits that are in the same word position across all blocks.
-        let entries = (-fill).ln_1p() / (-1.0 / column_bits(spec)).ln_1p();
-        let block_rate = passing as f64 / 64f64.powi(WORDS as i32) / spec.blocks as f64;
+        let entries = (-fill).ln_1p() / (-1.0 / column_bits(layout)).ln_1p();
+        let block_rate = passing as f64 / 64f64.powi(WORDS as i32) / layout.blocks as f64;
         Self {
-            count: entries / f64::from(spec.blocks_per_key),
-            rate: block_rate.powi(spec.blocks_per_key as i32),
+            count: entries / f64::from(layout.blocks_per_key),
+            rate: block_rate.powi(layout.blocks_per_key as i32),
             fill,
         }
     }
 }
 
-fn column_bits(spec: &Spec) -> f64 {
-    64.0 * spec.blocks as f64
+fn column_bits(layout: Layout) -> f64 {
+    64.0 * layout.blocks as f64
 }
 
 /// Counts the set bits of some blocks, and the patterns that pass them.
@@ -82,7 +80,7 @@ impl<F: Fn(usize) -> [u64; WORDS]> Kernel for Census<'_, F> {
 impl BloomFilter {
     /// Reads the count, the current rate and the fill from the bits, in one pass over the table.
     pub fn estimate(&self) -> Estimate {
-        Estimate::of(&self.prober, &self.header.spec, |block| self.blocks[block].0)
+        Estimate::of(&self.prober, |block| self.blocks[block].0)
     }
 
     /// The estimate that the [`union`](Self::union) with `other` would give, without making it.
@@ -91,7 +89,7 @@ impl BloomFilter {
         let words = |block: usize| {
             std::array::from_fn(|word| self.blocks[block].0[word] | other.blocks[block].0[word])
         };
-        Ok(Estimate::of(&self.prober, &self.header.spec, words))
+        Ok(Estimate::of(&self.prober, words))
     }
 
     /// About how many keys are in both filters. Estimating after [`intersect`](Self::intersect)
@@ -108,7 +106,7 @@ impl BloomFilter {
     pub fn check_capacity(&self) -> Result<Estimate> {
         let (estimate, header) = (self.estimate(), self.header);
         let (bits, blocks_per_key) =
-            (column_bits(&header.spec), f64::from(header.spec.blocks_per_key));
+            (column_bits(self.prober.layout), f64::from(header.spec.blocks_per_key));
         // The variance of linear counting, averaged over columns that are nearly independent.
         let load = header.capacity as f64 * blocks_per_key / bits;
         let deviation =

@@ -2,18 +2,14 @@
 
 use std::fmt;
 
-use super::Builder;
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Each, Key, Keys, Kind, Kinds};
+use crate::key::{BATCH_KEYS, Each, Key, Keys, Kind, Kinds};
+use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
 use crate::provenance::Provenance;
 use crate::simd::{Backend, SimdLevel};
-use crate::spec::Header;
-
-/// How many keys an iterator hands over at once: enough that draining the pipeline is noise.
-pub(super) const ITERATOR_BATCH: usize = 1024;
 
 /// A Bloom filter that is written through `&mut self` and read from any number of threads.
 ///
@@ -42,16 +38,6 @@ pub struct BloomFilter {
 }
 
 impl BloomFilter {
-    /// An empty filter that keeps the false-positive `rate` with up to `capacity` distinct keys.
-    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
-        Self::builder().rate(rate).build(capacity)
-    }
-
-    /// Settings for a filter with another hash, seed or normalisation, or a memory budget.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     /// An empty filter that can be merged with the one that `header` describes.
     pub fn like(header: &Header) -> Result<Self> {
         header.check_in_range()?;
@@ -82,12 +68,12 @@ impl BloomFilter {
 
     /// The instruction set in use.
     pub fn simd_level(&self) -> SimdLevel {
-        self.prober.backend.level()
+        self.prober.hasher.backend.level()
     }
 
     /// Forces an instruction set, for tests and benchmarks. Fails if the CPU lacks it.
     pub fn set_simd_level(&mut self, level: SimdLevel) -> Result<()> {
-        self.prober.backend = Backend::new(level)?;
+        self.prober.hasher.backend = Backend::new(level)?;
         Ok(())
     }
 
@@ -195,8 +181,8 @@ impl fmt::Debug for BloomFilter {
 #[inline]
 fn next_batch<K>(keys: &mut impl Iterator<Item = K>, batch: &mut Vec<K>) -> bool {
     batch.clear();
-    batch.extend(keys.take(ITERATOR_BATCH));
-    batch.len() == ITERATOR_BATCH
+    batch.extend(keys.take(BATCH_KEYS));
+    batch.len() == BATCH_KEYS
 }
 
 pub(super) fn for_each_batch<K>(

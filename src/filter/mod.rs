@@ -6,8 +6,8 @@ mod builder;
 mod collector;
 mod estimate;
 mod exclusive;
-mod loader;
 mod parallel;
+mod rules;
 
 pub use algebra::Combine;
 pub use atomic::AtomicBloomFilter;
@@ -15,11 +15,4 @@ pub use builder::{Builder, DEFAULT_RATE};
 pub use collector::Collector;
 pub use estimate::Estimate;
 pub use exclusive::BloomFilter;
-pub use loader::Loader;
-
-use crate::block::BLOCK_BYTES;
-
-/// The blocks in 2 MiB: the unit of checksums, and of parallel work on a whole table.
-pub(crate) const PIECE_BLOCKS: usize = (2 << 20) / BLOCK_BYTES;
-
-pub(crate) use parallel::map_pieces;
+pub use rules::CapacityWatch;

@@ -25,7 +25,7 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"ARROW1\0\0", "an Arrow file"),
     (b"Obj\x01\x04", "an Avro file"),
     (b"%PDF-1.", "a PDF file"),
-    (&crate::format::MAGIC, "a Bloomline file"),
+    (&crate::file::format::MAGIC, "a Bloomline file"),
 ];
 
 enum Wrapping {

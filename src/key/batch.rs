@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::{Canonical, Digest, Key, Kind};
 
-/// A batch of keys: a slice, array or `Vec`, a range of `u64`, or [`keys_from_fn`].
+/// How many keys an iterator hands over at once: enough that draining the pipeline is noise.
+pub(crate) const BATCH_KEYS: usize = 1024;
+
+/// A batch of keys: a slice, array or `Vec` of keys or of `Option`s of them, a range of `u64`, or [`keys_from_fn`].
 ///
 /// A position may hold no key, as a null does in a column. Inserts skip it, queries answer
 /// `false`, and a [`Deduper`](crate::Deduper) lets it pass.
@@ -97,24 +100,13 @@ impl<B: Keys + ?Sized> Keys for Window<'_, B> {
 }
 
 /// The bits of digests as keys. They all pass for text, so their owner has to track the kinds.
-#[derive(Clone, Copy)]
-pub(crate) struct Digests<'a>(pub(crate) &'a [u128]);
-
-impl Keys for Digests<'_> {
-    #[inline(always)]
-    fn size(&self) -> usize {
-        self.0.len()
-    }
-
-    #[inline(always)]
-    fn key(&self, index: usize) -> Option<impl Key> {
-        Some(Digest::new(Kind::Text, self.0[index]))
-    }
-
-    #[inline(always)]
-    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
-        look_ahead_in(self.0, start, prefetch);
-    }
+#[inline(always)]
+pub(crate) fn digest_bits(bits: &[u128]) -> impl Keys {
+    keys_from_fn(
+        bits.len(),
+        #[inline(always)]
+        |index| Some(Digest::new(Kind::Text, bits[index])),
+    )
 }
 
 /// Keys that a caller gave one by one, so that bytes among them are meant as integers.
@@ -155,7 +147,7 @@ impl<K: Key, F: Fn(usize) -> Option<K>> Keys for FromFn<F> {
 }
 
 macro_rules! slices {
-    ($($type:ty $(, $length:ident)?;)+) => {$(
+    ($($type:ty, $optional:ty $(, $length:ident)?;)+) => {$(
         impl<K: Key $(, const $length: usize)?> Keys for $type {
             #[inline(always)]
             fn size(&self) -> usize {
@@ -173,10 +165,27 @@ macro_rules! slices {
                 look_ahead_in(self, start, prefetch);
             }
         }
+
+        impl<K: Key $(, const $length: usize)?> Keys for $optional {
+            #[inline(always)]
+            fn size(&self) -> usize {
+                self.len()
+            }
+
+            #[inline(always)]
+            fn key(&self, index: usize) -> Option<impl Key> {
+                self[index].as_ref()
+            }
+        }
     )+};
 }
 
-slices!([K]; Vec<K>; Box<[K]>; [K; N], N;);
+slices! {
+    [K], [Option<K>];
+    Vec<K>, Vec<Option<K>>;
+    Box<[K]>, Box<[Option<K>]>;
+    [K; N], [Option<K>; N], N;
+}
 
 impl Keys for Range<u64> {
     #[inline(always)]

@@ -15,7 +15,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use batch::{Digests, Each, window};
+pub(crate) use batch::{BATCH_KEYS, Each, digest_bits, window};
 pub use batch::{Keys, keys_from_fn};
 pub use decimal::Decimal;
 pub use encoder::Encoder;

@@ -6,8 +6,6 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use sha2::Digest as _;
-use siphasher::sip128::SipHasher24;
-use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::error::{Error, Result};
 use crate::hash::HashAlgorithm;
@@ -71,27 +69,19 @@ impl Hash {
         }
     }
 
-    /// The halves h1 and h2. As in the engine, xxh3 is inlined and the others are called.
+    /// The halves h1 and h2.
     #[inline(always)]
     pub(super) fn halves(&self, key: &[u8], seed: u64) -> (u64, u64) {
-        let digest = match self {
-            Self::Xxh3 => xxh3_128_with_seed(key, seed),
-            _ => self.digest(key, seed),
-        };
+        let digest = self.digest(key, seed);
         (digest as u64, (digest >> 64) as u64)
     }
 
     #[inline(never)]
     pub(super) fn digest(&self, key: &[u8], seed: u64) -> u128 {
-        // As in the engine: a Murmur seed equal to a short key's length ties the halves together.
-        let murmur_seed = (seed ^ seed >> 32) as u32 | 1 << 31;
         match self {
-            Self::Xxh3 => xxh3_128_with_seed(key, seed),
-            Self::Murmur3 => murmur3::murmur3_x64_128_of_slice(key, murmur_seed),
-            Self::SipHash => {
-                let hash = SipHasher24::new_with_keys(seed, 0).hash(key);
-                join(hash.h1, hash.h2)
-            }
+            Self::Xxh3 => HashAlgorithm::Xxh3.hash(seed.into(), key),
+            Self::Murmur3 => HashAlgorithm::Murmur3.hash(seed.into(), key),
+            Self::SipHash => HashAlgorithm::SipHash.hash(seed.into(), key),
             Self::Fnv1a => {
                 let mut hasher =
                     fnv::FnvHasher::with_key(fnv::FnvHasher::default().finish() ^ seed);
@@ -109,8 +99,9 @@ impl Hash {
                 bytemuck::pod_read_unaligned(&hasher.chain_update(key).finalize()[..16])
             }
             Self::Murmur32Pair => {
-                let [high, low] = [murmur_seed, !murmur_seed]
-                    .map(|seed| u64::from(murmur3::murmur3_32_of_slice(key, seed)));
+                let seed = (seed ^ seed >> 32) as u32 | 1 << 31;
+                let [high, low] =
+                    [seed, !seed].map(|seed| u64::from(murmur3::murmur3_32_of_slice(key, seed)));
                 widen(high << 32 | low)
             }
             Self::Custom(function) => function.hash(key, seed),
@@ -118,13 +109,9 @@ impl Hash {
     }
 }
 
-fn join(h1: u64, h2: u64) -> u128 {
-    u128::from(h2) << 64 | u128::from(h1)
-}
-
 /// A 64-bit hash stays as it is in h1, where the tests see its flaws.
 fn widen(hash: u64) -> u128 {
-    join(hash, mix(hash))
+    u128::from(mix(hash)) << 64 | u128::from(hash)
 }
 
 /// The finaliser of SplitMix64: a bijection that keeps 0 and scatters everything else.
@@ -168,19 +155,6 @@ impl FromStr for Hash {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{KeyHasher, Normalization};
-
-    #[test]
-    fn stored_hashes_give_the_digests_of_the_engine() {
-        for (hash, &algorithm) in Hash::BUILT_IN.iter().zip(HashAlgorithm::ALL) {
-            assert_eq!(hash.stored(), Some(algorithm));
-            let engine = KeyHasher::new(algorithm, 0, Normalization::default());
-            for length in [0, 3, 8, 40, 500] {
-                let key = vec![b'k'; length];
-                assert_eq!(hash.digest(&key, 0), engine.digest(&key).bits(), "{hash}, {length}");
-            }
-        }
-    }
 
     #[test]
     fn fnv_and_sha_give_their_published_values() {

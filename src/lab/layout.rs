@@ -5,14 +5,13 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use super::filters::{
-    BlockDouble, BlockFree, Pipelined, Register, Specimen, Split256, Split512, engine,
-};
+use super::filters::{BlockDouble, BlockFree, Engine, Register, Rig, Rigged, Specimen, Split256};
 use super::{ClassicFilter, Filter, Hash, Scheme, model};
 use crate::block::{BLOCK_BYTES, WORDS};
 use crate::error::{Error, Result};
+use crate::filter::BloomFilter;
+use crate::layout::{Plan, check_rate};
 use crate::simd::{Backend, SimdLevel};
-use crate::sizing::{Plan, check_rate};
 
 /// A layout that needs more than this for a rate is not worth measuring there.
 pub(super) const MAX_BITS_PER_KEY: f64 = 128.0;
@@ -103,11 +102,16 @@ impl Layout {
             Self::Split256 => model::blocked(bits_per_key, 8, 32, 1),
             Self::BlockFree | Self::BlockDouble => model::blocked(bits_per_key, 1, 512, probes),
             Self::Split512 | Self::Engine => {
-                let blocks = probes / WORDS as u32;
-                model::blocked(bits_per_key / f64::from(blocks), 8, 64, 1).powi(blocks as i32)
+                let (blocks, keys) = (1 << 32, (LINE_BITS << 32) as f64 / bits_per_key);
+                engine_plan(blocks, probes / WORDS as u32).expected_rate(keys as u64)
             }
         }
     }
+}
+
+/// A plan of this shape. Its capacity and rate are only recorded in the header.
+fn engine_plan(blocks: u64, blocks_per_key: u32) -> Plan {
+    Plan { capacity: 0, rate: crate::DEFAULT_RATE, blocks, blocks_per_key }
 }
 
 /// The name that [`FromStr`] and `--layout` take.
@@ -204,22 +208,24 @@ impl Design {
 
     pub(super) fn build(self, hash: &Hash) -> Result<Box<dyn Specimen>> {
         let (bits, probes, hash) = (self.bits(), self.probes, hash.clone());
+        let plan = engine_plan(self.lines, self.lines_per_key());
+        let (rig, walk) = (|hash| Rig::new(bits, hash, self.simd), plan.layout());
         Ok(match self.layout {
             Layout::Classic(scheme) => Box::new(ClassicFilter::new(bits, probes, scheme, hash)?),
-            Layout::Register => Box::new(Pipelined::new(Register(probes), bits, hash)?),
-            Layout::Split256 => Box::new(Pipelined::new(Split256, bits, hash)?),
-            Layout::Split512 => Box::new(Pipelined::new(Split512, bits, hash)?),
-            Layout::BlockFree => Box::new(Pipelined::new(BlockFree(probes), bits, hash)?),
-            Layout::BlockDouble => Box::new(Pipelined::new(BlockDouble(probes), bits, hash)?),
-            Layout::Engine => {
-                let plan = Plan {
-                    capacity: self.capacity,
-                    // Only recorded in the header; the size is chosen already.
-                    rate: crate::DEFAULT_RATE,
-                    blocks: self.lines,
-                    blocks_per_key: self.lines_per_key(),
-                };
-                engine(&plan, self.simd, &hash)?
+            Layout::Register => Box::new(Rigged { rig: rig(hash)?, walk, bits: Register(probes) }),
+            Layout::Split256 => Box::new(Rigged { rig: rig(hash)?, walk, bits: Split256 }),
+            Layout::BlockFree => {
+                Box::new(Rigged { rig: rig(hash)?, walk, bits: BlockFree(probes) })
+            }
+            Layout::BlockDouble => {
+                Box::new(Rigged { rig: rig(hash)?, walk, bits: BlockDouble(probes) })
+            }
+            Layout::Split512 | Layout::Engine => {
+                let builder =
+                    BloomFilter::builder().hash(hash.stored().unwrap_or_default()).seed(0);
+                let mut filter = builder.build_planned(&plan)?;
+                filter.set_simd_level(self.simd)?;
+                Box::new(Engine(filter, hash))
             }
         })
     }

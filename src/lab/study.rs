@@ -13,9 +13,9 @@ use super::{
     Report, Sweep,
 };
 use crate::error::{Error, Result};
+use crate::layout::{Plan, check_rate};
 use crate::machine::check_available;
 use crate::simd::SimdLevel;
-use crate::sizing::{Plan, check_rate};
 
 /// The sweep of k is at a size whose best rate, about 5e-4, is quick to resolve.
 pub(super) const SWEEP_BITS_PER_KEY: f64 = 16.0;

@@ -1,7 +1,7 @@
 //! Packing chosen lanes of many groups into full groups, with no branch on any lane.
 
-use super::group::Occupied;
 use crate::block::WORDS;
+use crate::hash::Occupied;
 use crate::simd::Lanes;
 
 /// Lanes are held until there are this many, so that most were stored long before they are loaded.

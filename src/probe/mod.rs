@@ -1,40 +1,21 @@
-//! The hot path: keys to digests, digests to entries, and entries through the prefetch pipeline.
+//! The hot path: digests to entries, and entries through the prefetch pipeline.
 //!
-//! An *entry* is a block's index and a *pattern*, whose eight 6-bit slices pick one bit in each
-//! word. Everything here is written once, over any back end and over plain or atomic blocks.
+//! Everything here is written once, over any back end, layout, source of digests and kind of table.
 
 mod gather;
-mod group;
 mod insert;
 mod pipeline;
+mod prober;
 mod query;
 mod table;
-mod walk;
 
-pub(crate) use query::check_one_answer_per_key;
+pub(crate) use insert::for_each_slot;
+pub(crate) use prober::{Prober, check_one_answer_per_key};
 pub(crate) use table::{Line, Word};
-
-use crate::error::Result;
-use crate::hash::KeyHasher;
-use crate::simd::Backend;
-use crate::spec::Spec;
-
-/// A [`Spec`] made ready to run on this CPU.
-#[derive(Clone, Debug)]
-pub(crate) struct Prober {
-    pub(crate) hasher: KeyHasher,
-    pub(crate) backend: Backend,
-    blocks: u64,
-    blocks_per_key: u32,
-}
-
-impl Prober {
-    pub(crate) fn new(spec: &Spec) -> Result<Self> {
-        Ok(Self {
-            hasher: spec.hasher(),
-            backend: Backend::preferred()?,
-            blocks: spec.blocks,
-            blocks_per_key: spec.blocks_per_key,
-        })
-    }
-}
+#[cfg(feature = "lab")]
+pub(crate) use {
+    insert::insert,
+    prober::looks_ahead,
+    query::contains,
+    table::{Table, TableMut},
+};

@@ -1,40 +1,78 @@
 //! Testing and setting one pattern in one block, for plain and for atomic words.
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::walk::Entries;
 use crate::block::{AtomicBlock, Block, SLICE_BITS, SLICE_SHIFTS, WORDS};
+use crate::layout::Entries;
 use crate::simd::Lanes;
 
-/// A block that can be read.
-pub(crate) trait Line: Sized {
-    fn words(&self) -> [u64; WORDS];
+/// Blocks that a kernel can test.
+pub(crate) trait Table {
+    /// Where they are, only to prefetch them.
+    fn span(&self) -> *const [Block];
 
-    /// Whether every bit that `pattern` picks is set.
-    fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool;
+    /// Whether every bit that `pattern` picks in a block is set.
+    fn holds(&self, lanes: impl Lanes, block: usize, pattern: u64) -> bool;
 
     /// One bit for each of eight entries that its block holds.
     #[inline(always)]
-    fn hold_each(lines: &[Self], lanes: impl Lanes, entries: &Entries) -> u8 {
+    fn hold_each(&self, lanes: impl Lanes, entries: &Entries) -> u8 {
         let mut held = 0u32;
         for lane in (0..WORDS).rev() {
             held = 2 * held
-                + u32::from(
-                    lines[entries.blocks[lane] as usize].holds(lanes, entries.patterns[lane]),
-                );
+                + u32::from(self.holds(
+                    lanes,
+                    entries.blocks[lane] as usize,
+                    entries.patterns[lane],
+                ));
         }
         held as u8
     }
 }
 
-/// Blocks that can be written.
-pub(crate) trait Table {
-    type Line: Line;
+/// Blocks that a kernel can write.
+pub(crate) trait TableMut: Table {
+    fn set(&mut self, lanes: impl Lanes, block: usize, pattern: u64);
+}
 
-    fn lines(&self) -> &[Self::Line];
+/// A block of a filter.
+pub(crate) trait Line: Sized {
+    fn words(&self) -> [u64; WORDS];
 
-    /// A block, in the form that can be written.
+    fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool;
+}
+
+impl<L: Line, T: Deref<Target = [L]>> Table for T {
+    #[inline(always)]
+    fn span(&self) -> *const [Block] {
+        std::ptr::slice_from_raw_parts(self.as_ptr().cast(), self.len())
+    }
+
+    #[inline(always)]
+    fn holds(&self, lanes: impl Lanes, block: usize, pattern: u64) -> bool {
+        self[block].holds(lanes, pattern)
+    }
+
+    #[inline(always)]
+    fn hold_each(&self, lanes: impl Lanes, Entries { blocks, patterns }: &Entries) -> u8 {
+        lanes.covers_each(
+            #[inline(always)]
+            |lane| (lanes.load(self[blocks[lane] as usize].words()), lanes.mask(patterns[lane])),
+        )
+    }
+}
+
+/// A filter's blocks, each of which can be lent out for writing.
+pub(crate) trait Lines: Table {
     fn line(&mut self, block: usize) -> impl Settable;
+}
+
+impl<T: Lines> TableMut for T {
+    #[inline(always)]
+    fn set(&mut self, lanes: impl Lanes, block: usize, pattern: u64) {
+        self.line(block).set(lanes, pattern);
+    }
 }
 
 pub(crate) trait Settable {
@@ -52,29 +90,9 @@ impl Line for Block {
     fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool {
         lanes.covers(lanes.load(self.0), lanes.mask(pattern))
     }
-
-    #[inline(always)]
-    fn hold_each(lines: &[Self], lanes: impl Lanes, entries: &Entries) -> u8 {
-        lanes.covers_each(
-            #[inline(always)]
-            |lane| {
-                (
-                    lanes.load(lines[entries.blocks[lane] as usize].0),
-                    lanes.mask(entries.patterns[lane]),
-                )
-            },
-        )
-    }
 }
 
-impl Table for &mut [Block] {
-    type Line = Block;
-
-    #[inline(always)]
-    fn lines(&self) -> &[Block] {
-        self
-    }
-
+impl Lines for &mut [Block] {
     #[inline(always)]
     fn line(&mut self, block: usize) -> impl Settable {
         &mut self[block]
@@ -125,14 +143,7 @@ impl<W: Word> Line for AtomicBlock<W> {
     }
 }
 
-impl<W: Word> Table for &[AtomicBlock<W>] {
-    type Line = AtomicBlock<W>;
-
-    #[inline(always)]
-    fn lines(&self) -> &[AtomicBlock<W>] {
-        self
-    }
-
+impl<W: Word> Lines for &[AtomicBlock<W>] {
     #[inline(always)]
     fn line(&mut self, block: usize) -> impl Settable {
         &self[block]

@@ -12,44 +12,52 @@ pub enum Batch {
     Hashed(Vec<Option<Digest>>),
 }
 
-/// Evaluates `$call` with `$keys` bound to the batch as the fastest [`Keys`] that it can be.
-macro_rules! with_keys {
-    ($batch:expr, |$keys:ident| $call:expr) => {
-        match $batch {
-            $crate::column::Batch::Integers(integers) => {
-                if let Some($keys) = integers.dense::<8>() {
-                    $call
-                } else if let Some($keys) = integers.dense::<4>() {
-                    $call
-                } else if let Some($keys) = integers.spaced() {
-                    $call
-                } else {
-                    let $keys = integers;
-                    $call
-                }
-            }
-            $crate::column::Batch::Strings(strings) => {
-                if let Some($keys) = strings.dense() {
-                    $call
-                } else if let Some($keys) = strings.dense_large() {
-                    $call
-                } else {
-                    let $keys = strings;
-                    $call
-                }
-            }
-            $crate::column::Batch::Hashed(digests) => {
-                let $keys = $crate::column::Batch::digests(digests);
-                $call
-            }
+/// Evaluates `$call` with `$list` bound to batches of one variant, as the fastest [`Keys`] that all
+/// of them can be.
+macro_rules! with_key_lists {
+    ($batches:expr, |$list:ident| $call:expr) => {
+        $crate::column::with_key_lists!(@try $batches, $list, $call;
+            Integers(it) => it.dense::<8>(),
+            Integers(it) => it.dense::<4>(),
+            Integers(it) => it.spaced(),
+            Integers(it) => Some(it),
+            Strings(it) => it.dense(),
+            Strings(it) => it.dense_large(),
+            Strings(it) => Some(it),
+            Hashed(it) => Some(it)
+        )
+    };
+    (@try $batches:expr, $list:ident, $call:expr; $($variant:ident($it:ident) => $form:expr),+) => {
+        $(if let Some($list) = $batches
+            .iter()
+            .map(|batch| if let $crate::column::Batch::$variant($it) = batch { $form } else { None })
+            .collect::<Option<Vec<_>>>()
+        {
+            $call
+        } else)+ {
+            unreachable!("the batches are of one variant")
         }
     };
 }
-pub(crate) use with_keys;
+
+/// The same for one batch.
+macro_rules! with_keys {
+    ($batch:expr, |$keys:ident| $call:expr) => {
+        $crate::column::with_key_lists!([$batch], |list| {
+            let $keys = list.into_iter().next().expect("there is one batch");
+            $call
+        })
+    };
+}
+pub(crate) use {with_key_lists, with_keys};
 
 impl Batch {
     pub fn len(&self) -> usize {
-        with_keys!(self, |keys| keys.size())
+        match self {
+            Self::Integers(integers) => integers.size(),
+            Self::Strings(strings) => strings.size(),
+            Self::Hashed(digests) => digests.len(),
+        }
     }
 
     /// The kinds of key in it; none if every row is null.
@@ -64,10 +72,6 @@ impl Batch {
         };
         let has_key = nulls.as_ref().map_or(0, NullBuffer::null_count) < self.len();
         if has_key { kind.into() } else { Kinds::default() }
-    }
-
-    pub fn digests(digests: &[Option<Digest>]) -> impl Keys + Sync {
-        bloomline::keys_from_fn(digests.len(), |row| digests[row])
     }
 }
 

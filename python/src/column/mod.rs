@@ -16,7 +16,7 @@ use pyo3::sync::PyOnceLock;
 use rayon::prelude::*;
 
 pub use batch::Batch;
-pub(crate) use batch::with_keys;
+pub(crate) use batch::{with_key_lists, with_keys};
 
 use crate::hasher::{Purpose, RowHasher};
 use crate::threads::Effort;

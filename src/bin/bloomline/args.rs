@@ -140,24 +140,16 @@ impl KeyArgs {
                 "{name} was built without {flag}; build it again with that flag, which it then remembers"
             ));
         }
-        if kinds.iter().count() > 1 {
-            return refuse(format!(
-                "{name} holds {kinds} keys, and the command cannot tell which a field is; use it from Rust or Python"
-            ));
-        }
+        let named = |error| Failure::Error(format!("{name}: {error}"));
         let mut rule = self.rule()?;
-        rule.kind = kinds.iter().next().map_or(KindRule::AsFirst, KindRule::Only);
+        rule.kind = kinds.sole().map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only);
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
-        if !kinds.is_empty() && (kinds & rule.kinds()).is_empty() {
-            let hint = if kinds.contains(Kind::Structured) {
-                "select the same fields as when it was built"
-            } else {
-                "select one field, without --int"
-            };
+        // One JSON field can give either of two kinds, and one of them will do.
+        let given = Some(kinds & rule.kinds()).filter(|it| !it.is_empty()).unwrap_or(rule.kinds());
+        if let Err(error) = kinds.check_given(given) {
             return refuse(format!(
-                "{name} holds {kinds} keys, but these options give {} keys; {hint}",
-                rule.kinds()
+                "{name}: {error}; select the same fields as when it was built, and leave out --int"
             ));
         }
         Ok(rule)

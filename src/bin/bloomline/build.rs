@@ -201,12 +201,10 @@ pub fn save_if_sound(
     remedy: &str,
 ) -> Outcome<Report> {
     let (header, name) = (filter.header(), target.display());
-    if header.kinds.iter().count() > 1 {
-        return refuse(format!(
-            "{name} was not written: it would mix {} keys, which never match each other; give keys of one kind",
-            header.kinds
-        ));
-    }
+    header
+        .kinds
+        .sole()
+        .map_err(|error| Failure::Error(format!("{name} was not written: {error}")))?;
     let estimate = filter.check_capacity().map_err(|error| {
         let Error::OverCapacity { estimated_count, .. } = error else { return error.into() };
         // The estimate of an overfull filter is rough, most of all a small one's.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use bloomline::ingest::{Batch, Event, Fields, Rule, TimeFormat};
-use bloomline::{DedupStats, Deduper, Digest, FileType, HashAlgorithm, keys_from_fn, parse_count};
+use bloomline::{DedupStats, Deduper, Digest, FileType, HashAlgorithm, parse_count};
 use clap::Args;
 use same_file::Handle;
 
@@ -235,10 +235,9 @@ impl Run<'_> {
 
     fn judge(&mut self, digests: &[Option<Digest>], times: &[Option<std::time::SystemTime>]) {
         self.first.resize(digests.len(), false);
-        let keys = keys_from_fn(digests.len(), |index| digests[index]);
         match self.args.time_field {
-            Some(_) => self.deduper.first_seen_at(keys, times, &mut self.first),
-            None => self.deduper.first_seen(keys, &mut self.first),
+            Some(_) => self.deduper.first_seen_at(digests, times, &mut self.first),
+            None => self.deduper.first_seen(digests, &mut self.first),
         }
     }
 

@@ -52,15 +52,11 @@ impl Merge {
         let (mut kinds, mut capacity) = (first.kinds, first.capacity);
         for shard in &self.shards[1..] {
             let (header, name) = (Header::read(shard)?, shard.display());
-            if let Err(error) = first.spec.check_same(&header.spec) {
+            if let Err(error) =
+                first.spec.check_same(&header.spec).and(kinds.check_given(header.kinds))
+            {
                 return refuse(format!(
-                    "{first_name} and {name}: {error}; build every shard with the same -n and options, or with --like {first_name}"
-                ));
-            }
-            if !kinds.is_empty() && !header.kinds.is_empty() && kinds != header.kinds {
-                return refuse(format!(
-                    "{name} holds {} keys, but the shards before it hold {kinds} keys; they cannot be mixed",
-                    header.kinds
+                    "{first_name} and {name}: {error}; build every shard with --like {first_name}"
                 ));
             }
             kinds |= header.kinds;

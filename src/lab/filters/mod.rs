@@ -3,12 +3,10 @@
 mod blocked;
 mod classic;
 mod engine;
-mod pipeline;
 
-pub(super) use blocked::{BlockDouble, BlockFree, Register, Split256, Split512};
+pub(super) use blocked::{BlockDouble, BlockFree, Register, Split256};
 pub use classic::{ClassicFilter, Scheme};
-pub(super) use engine::engine;
-pub(super) use pipeline::Pipelined;
+pub(super) use engine::{Engine, Rig, Rigged};
 
 use crate::block::Block;
 

@@ -8,7 +8,7 @@ use super::{Avalanche, FALSE_ALARM, Halves, Rate, Uniformity, Verdict, capacity_
 use crate::error::Result;
 use crate::lab::layout::Design;
 use crate::lab::{Hash, KeySet};
-use crate::sizing::Plan;
+use crate::layout::Plan;
 
 /// Low enough to use two blocks per key, and high enough to resolve in a moment.
 const TRIAL_RATE: f64 = 1e-4;

@@ -1,24 +1,20 @@
-//! Files on disk: opening them, locking out other writers, and replacing them atomically.
-
-mod access;
-mod leftovers;
-mod lock;
+//! Opening files, and replacing them atomically.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::Path;
 
-pub use lock::WriteLock;
-
-use self::access::Secret;
+use super::access::{self, Secret};
+use super::lock::{self, WriteLock};
 use crate::block::Block;
+use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::filter::{BloomFilter, Combine, PIECE_BLOCKS, map_pieces};
-use crate::format::{FileType, HEADER_BYTES, Image, Stored, claims_secret_seed};
+use crate::file::format::{FileType, HEADER_BYTES, Image, Stored, claims_secret_seed};
+use crate::filter::{BloomFilter, Combine};
 use crate::hash::HashAlgorithm;
+use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::provenance::{Provenance, Revision, Stamp};
-use crate::spec::Header;
 
 /// Opens `path` for `read`.
 pub(crate) fn with_stored<T>(

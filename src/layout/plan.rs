@@ -1,29 +1,18 @@
-//! The rate model of the c-block layout, and the smallest table that keeps a promise under it.
+//! The smallest table that keeps a promise.
 
+use super::model::{expected_rate, promised_rate};
+use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 use crate::block::{BLOCK_BYTES, WORDS};
 use crate::error::{Error, Result};
 
 /// The lowest false-positive rate that can be asked for.
 pub const MIN_RATE: f64 = 1e-15;
 
-/// One pebibyte of blocks. Indices this small survive the trip through `f64`.
-pub(crate) const MAX_BLOCKS: u64 = 1 << 44;
-
-/// A block of the best size passes one probe in 256, so this many cover rates far below the
-/// smallest share of [`MIN_RATE`] that a growing filter gives to a stage.
-pub(crate) const MAX_BLOCKS_PER_KEY: u32 = 16;
-
-/// A filter's own rate scatters around the model's mean; we size for this many deviations above.
-const DEVIATIONS: f64 = 3.0;
-
 /// One cache miss fewer per key is worth this much more memory.
 const FEWER_BLOCKS_PREMIUM: f64 = 1.03;
 
 /// A memory budget that gives no better is refused. So near 1, rounding would pick the layout.
 const USELESS_RATE: f64 = 0.99;
-
-/// With this many entries per block, a probe passes with probability 1 to within rounding.
-const SATURATED_LOAD: f64 = 4096.0;
 
 /// The size of a filter, worked out without allocating it.
 ///
@@ -59,7 +48,7 @@ impl Plan {
         let best = (1..=MAX_BLOCKS_PER_KEY)
             .map(|blocks_per_key| Self {
                 capacity,
-                rate: promised_rate(capacity, blocks, blocks_per_key),
+                rate: promised_rate(Layout { blocks, blocks_per_key }, capacity),
                 blocks,
                 blocks_per_key,
             })
@@ -103,7 +92,8 @@ impl Plan {
     }
 
     fn smallest(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
-        let keeps_rate = |blocks| promised_rate(capacity, blocks, blocks_per_key) <= rate;
+        let keeps_rate =
+            |blocks| promised_rate(Layout { blocks, blocks_per_key }, capacity) <= rate;
         // No filter needs fewer than log2(1/rate) bits per key.
         let mut too_few = ((capacity as f64 * -rate.log2() / 512.0) as u64).min(MAX_BLOCKS);
         let mut enough = (too_few * 2).clamp(1, MAX_BLOCKS);
@@ -132,9 +122,11 @@ impl Plan {
 
     /// The mean rate of such filters when they hold `keys` distinct keys.
     pub fn expected_rate(&self, keys: u64) -> f64 {
-        let (mean, _) =
-            block_pass_moments(keys as f64 * f64::from(self.blocks_per_key) / self.blocks as f64);
-        power(mean, self.blocks_per_key)
+        expected_rate(self.layout(), keys)
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key }
     }
 }
 
@@ -151,47 +143,4 @@ fn too_large(capacity: u64, rate: f64) -> Error {
     Error::InvalidParameter(format!(
         "{capacity} keys at a rate of {rate:e} need more than the limit of 1 PiB; lower the count"
     ))
-}
-
-/// The rate of an unlucky filter: the mean chance that a block passes, plus [`DEVIATIONS`]
-/// standard errors of that mean over the table, for each of a key's blocks.
-fn promised_rate(capacity: u64, blocks: u64, blocks_per_key: u32) -> f64 {
-    let load = capacity.max(1) as f64 * f64::from(blocks_per_key) / blocks as f64;
-    let (mean, mean_square) = block_pass_moments(load);
-    let standard_error = ((mean_square - mean * mean).max(0.0) / (blocks as f64).max(1.0)).sqrt();
-    power((mean + DEVIATIONS * standard_error).min(1.0), blocks_per_key)
-}
-
-/// The first two moments of the chance that a block passes a probe, when the number of entries
-/// in it is Poisson with mean `load`.
-///
-/// After j entries a given bit of a word is clear with chance (63/64)^j, and two given bits with
-/// chance (62/64)^j; the eight words are independent. Only IEEE arithmetic and square roots are
-/// used, never `exp` or `powf`, so that every platform sizes a filter alike and shards merge.
-fn block_pass_moments(load: f64) -> (f64, f64) {
-    if load > SATURATED_LOAD {
-        return (1.0, 1.0);
-    }
-    // Twelve deviations, and more at light loads, where the far tail is most of the sum.
-    let reach = 12.0 * load.sqrt();
-    let (first, last) = ((load - reach).max(0.0) as u32, (load + reach) as u32 + 24);
-    let (mut one_clear, mut two_clear) = (power(63.0 / 64.0, first), power(62.0 / 64.0, first));
-    let (mut weight, mut total, mut mean, mut mean_square) = (1.0, 0.0, 0.0, 0.0);
-    for entries in first..=last {
-        let fill = 1.0 - one_clear;
-        let fill_square = (fill + 63.0 * (1.0 - 2.0 * one_clear + two_clear)) / 64.0;
-        total += weight;
-        mean += weight * power(fill, WORDS as u32);
-        mean_square += weight * power(fill_square, WORDS as u32);
-        weight *= load / f64::from(entries + 1);
-        one_clear *= 63.0 / 64.0;
-        two_clear *= 62.0 / 64.0;
-    }
-    (mean / total, mean_square / total)
-}
-
-/// `powi` may round differently on each platform.
-#[inline]
-fn power(base: f64, exponent: u32) -> f64 {
-    (0..exponent).fold(1.0, |product, _| product * base)
 }

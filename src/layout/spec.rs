@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display};
 
+use super::plan::Plan;
+use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
-use crate::hash::{HashAlgorithm, KeyHasher};
+use crate::hash::{HashAlgorithm, Hashing};
 use crate::key::{Kinds, Normalization};
-use crate::sizing::{MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 
 /// Everything that decides which bits a key sets. Filters combine only if their specs are equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,20 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub(crate) fn new(hashing: Hashing, Layout { blocks, blocks_per_key }: Layout) -> Self {
+        let Hashing { algorithm: hash, seed, normalization } = hashing;
+        Self { blocks, blocks_per_key, hash, seed, normalization }
+    }
+
+    /// The part that decides a key's digest.
+    pub fn hashing(&self) -> Hashing {
+        Hashing { algorithm: self.hash, seed: self.seed, normalization: self.normalization }
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key }
+    }
+
     /// The size of the table in bytes.
     pub fn bytes(&self) -> u64 {
         self.blocks.saturating_mul(BLOCK_BYTES as u64)
@@ -42,24 +57,11 @@ impl Spec {
         ];
         check_no_differences("the filters differ in", differences)
     }
-
-    pub(crate) fn hasher(&self) -> KeyHasher {
-        KeyHasher::new(self.hash, self.seed, self.normalization)
-    }
 }
 
-/// Leaves out a SipHash seed, which is a secret.
 impl fmt::Debug for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seed: &dyn fmt::Debug =
-            if self.hash == HashAlgorithm::SipHash { &"secret" } else { &self.seed };
-        f.debug_struct("Spec")
-            .field("blocks", &self.blocks)
-            .field("blocks_per_key", &self.blocks_per_key)
-            .field("hash", &self.hash)
-            .field("seed", seed)
-            .field("normalization", &self.normalization)
-            .finish()
+        f.debug_tuple("Spec").field(&self.layout()).field(&self.hashing()).finish()
     }
 }
 
@@ -94,6 +96,17 @@ pub struct Header {
 }
 
 impl Header {
+    /// Of an empty filter.
+    pub(crate) fn new(hashing: Hashing, plan: &Plan) -> Self {
+        let spec = Spec::new(hashing, plan.layout());
+        Self { spec, capacity: plan.capacity, rate: plan.rate, kinds: Kinds::default() }
+    }
+
+    /// The mean rate of such filters when they hold `keys` distinct keys.
+    pub(crate) fn expected_rate(&self, keys: u64) -> f64 {
+        super::model::expected_rate(self.spec.layout(), keys)
+    }
+
     /// The fields are public and come from files, so nothing else vouches for them.
     pub(crate) fn check_in_range(&self) -> Result<()> {
         let in_range = (1..=MAX_BLOCKS).contains(&self.spec.blocks)

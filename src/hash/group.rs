@@ -1,24 +1,20 @@
 //! Hashing a batch eight keys at a time.
 
-use super::Prober;
-use super::walk::Walk;
+use super::hasher::KeyHasher;
 use crate::block::WORDS;
-use crate::hash::KeyHasher;
 use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds, LaneParts, Parts};
-use crate::simd::{
-    Backend, Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words,
-};
+use crate::simd::{Kernel, Lanes, MEDIUM_BYTES, prefetch, xxh3_128_of_medium, xxh3_128_of_words};
 
 /// The lanes of a group that hold a key, one bit each.
 #[derive(Clone, Copy)]
-pub(crate) struct Occupied(pub(super) u8);
+pub(crate) struct Occupied(pub(crate) u8);
 
 impl Occupied {
-    pub(super) const ALL: Self = Self(u8::MAX);
+    const ALL: Self = Self(u8::MAX);
 
     /// The first `count` lanes, or all of them.
     #[inline(always)]
-    pub(super) fn first(count: usize) -> Self {
+    pub(crate) fn first(count: usize) -> Self {
         Self(((1u32 << count.min(WORDS)) - 1) as u8)
     }
 
@@ -39,53 +35,70 @@ impl Occupied {
     }
 }
 
-/// What the hashes across lanes need from a [`KeyHasher`], read once so that it stays in registers.
-#[derive(Clone, Copy)]
-pub(super) struct GroupHasher<'a> {
-    one_by_one: &'a KeyHasher,
-    integer_seed: Option<u64>,
-    text_secret: Option<(u64, &'a [u8; 192])>,
-    looks_ahead: bool,
-}
-
-impl<'a> GroupHasher<'a> {
-    #[inline(always)]
-    pub(super) fn new(prober: &'a Prober) -> Self {
-        /// With a smaller table, the hardware keeps up with the keys by itself.
-        const LOOK_AHEAD_FROM_BLOCKS: u64 = 1 << 16;
-        Self {
-            looks_ahead: prober.blocks >= LOOK_AHEAD_FROM_BLOCKS,
-            ..Self::with_no_table(&prober.hasher)
-        }
-    }
-
-    #[inline(always)]
-    fn with_no_table(hasher: &'a KeyHasher) -> Self {
-        Self {
-            one_by_one: hasher,
-            integer_seed: hasher.integer_xxh3_seed(),
-            text_secret: hasher.text_xxh3_secret(),
-            looks_ahead: false,
-        }
-    }
-}
-
 /// The digests of up to eight neighbouring keys.
-pub(super) struct Group<L: Lanes> {
-    pub(super) low: L::Vector,
-    pub(super) high: L::Vector,
-    pub(super) occupied: Occupied,
-    pub(super) kinds: Kinds,
-    pub(super) parts: LaneParts,
+pub(crate) struct Group<L: Lanes> {
+    pub(crate) low: L::Vector,
+    pub(crate) high: L::Vector,
+    pub(crate) occupied: Occupied,
+    kinds: Kinds,
+    parts: LaneParts,
+}
+
+/// Where a kernel gets its digests.
+pub(crate) trait DigestSource {
+    /// What it learned about the keys on the way.
+    type Seen;
+
+    fn len(&self) -> usize;
+
+    /// The digests from position `start`.
+    fn group<L: Lanes>(&mut self, lanes: L, start: usize) -> Group<L>;
+
+    fn seen(self) -> Self::Seen;
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Seen {
+    pub(crate) kinds: Kinds,
+    pub(crate) has_other_spellings: bool,
+}
+
+/// A batch of keys, hashed as they are asked for.
+pub(crate) struct Hashed<'a, B> {
+    hasher: &'a KeyHasher,
+    keys: B,
+    looks_ahead: bool,
+    seen: Seen,
+}
+
+impl<B: Keys> DigestSource for Hashed<'_, B> {
+    type Seen = Seen;
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.keys.size()
+    }
+
+    #[inline(always)]
+    fn group<L: Lanes>(&mut self, lanes: L, start: usize) -> Group<L> {
+        if self.looks_ahead {
+            self.keys.look_ahead(start, prefetch);
+        }
+        let group = Group::hash(lanes, self.hasher, &self.keys, start);
+        self.seen.kinds |= group.kinds;
+        self.seen.has_other_spellings |= group.parts.any_uncomposed();
+        group
+    }
+
+    #[inline(always)]
+    fn seen(self) -> Seen {
+        self.seen
+    }
 }
 
 impl<L: Lanes> Group<L> {
-    /// Hashes the keys from position `start`.
     #[inline(always)]
-    pub(super) fn hash(lanes: L, hasher: GroupHasher<'_>, keys: &impl Keys, start: usize) -> Self {
-        if hasher.looks_ahead {
-            keys.look_ahead(start, prefetch);
-        }
+    fn hash(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Self {
         let count = (keys.size() - start).min(WORDS);
         if L::HASHES_ACROSS && count == WORDS {
             if let Some(group) = Self::of_integers(lanes, hasher, keys, start) {
@@ -106,7 +119,7 @@ impl<L: Lanes> Group<L> {
             match keys.key(start + lane) {
                 Some(key) => {
                     kinds |= key.canonical().kind().into();
-                    let digest = hasher.one_by_one.digest(key);
+                    let digest = hasher.digest(key);
                     (low[lane], high[lane]) = (digest.low, digest.high);
                     parts.set(lane, digest.parts);
                 }
@@ -119,13 +132,8 @@ impl<L: Lanes> Group<L> {
     /// Hashes across the lanes if all the keys there are 64-bit integers. For most key types the
     /// compiler knows the answer, and this becomes one vector load or nothing.
     #[inline(always)]
-    fn of_integers(
-        lanes: L,
-        hasher: GroupHasher<'_>,
-        keys: &impl Keys,
-        start: usize,
-    ) -> Option<Self> {
-        let seed = hasher.integer_seed?;
+    fn of_integers(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Option<Self> {
+        let seed = hasher.integer_xxh3_seed()?;
         let (mut words, mut negative, mut occupied) = ([0; WORDS], [0; WORDS], 0);
         // Backwards, so that the first bounds check covers the rest.
         for lane in (0..WORDS).rev() {
@@ -147,7 +155,7 @@ impl<L: Lanes> Group<L> {
     #[inline(always)]
     fn of_medium_text(
         lanes: L,
-        hasher: GroupHasher<'_>,
+        hasher: &KeyHasher,
         keys: &impl Keys,
         start: usize,
     ) -> Option<Self> {
@@ -160,7 +168,7 @@ impl<L: Lanes> Group<L> {
             }
         }
         let mut occupied = 0;
-        let (seed, secret) = hasher.text_secret?;
+        let (seed, secret) = hasher.text_xxh3_secret()?;
         // Spelt out, so that the keys stay in registers and the first misfit ends the attempt.
         macro_rules! texts {
             ($($key:ident at $lane:literal),+) => {
@@ -202,14 +210,15 @@ impl<L: Lanes> Group<L> {
             parts,
         })
     }
-
-    #[inline(always)]
-    pub(super) fn walk(&self, lanes: L) -> Walk<L> {
-        Walk::new(lanes, self.low, self.high)
-    }
 }
 
-impl Prober {
+impl KeyHasher {
+    /// `looks_ahead` is for a table whose misses would keep the hardware from fetching the keys.
+    #[inline(always)]
+    pub(crate) fn source<B: Keys>(&self, keys: B, looks_ahead: bool) -> Hashed<'_, B> {
+        Hashed { hasher: self, keys, looks_ahead, seen: Seen::default() }
+    }
+
     /// Calls `visit` with the position, the digest's bits and the parts of every key. Returns the
     /// kinds met.
     #[inline(always)]
@@ -218,11 +227,9 @@ impl Prober {
         keys: impl Keys,
         visit: impl FnMut(usize, u128, Parts),
     ) -> Kinds {
-        self.backend.run(ForEachDigest { hasher: GroupHasher::new(self), keys, visit })
+        self.backend.run(ForEachDigest { source: self.source(keys, false), visit })
     }
-}
 
-impl KeyHasher {
     /// The [`digest`](Self::digest) at each position of a batch, several times faster than one by one.
     pub fn digest_batch(&self, keys: impl Keys) -> Vec<Option<Digest>> {
         let mut digests = vec![None; keys.size()];
@@ -231,16 +238,13 @@ impl KeyHasher {
                 .key(position)
                 .map(|key| Digest::with_parts(key.canonical().kind(), bits, parts));
         };
-        // A hasher comes from a filter, which could not have been made if this failed.
-        let backend = Backend::preferred().unwrap_or(Backend::Portable);
-        backend.run(ForEachDigest { hasher: GroupHasher::with_no_table(self), keys: &keys, visit });
+        self.for_each_digest(&keys, visit);
         digests
     }
 }
 
 struct ForEachDigest<'a, B, F> {
-    hasher: GroupHasher<'a>,
-    keys: B,
+    source: Hashed<'a, B>,
     visit: F,
 }
 
@@ -249,11 +253,9 @@ impl<B: Keys, F: FnMut(usize, u128, Parts)> Kernel for ForEachDigest<'_, B, F> {
 
     #[inline(always)]
     fn run(mut self, lanes: impl Lanes) -> Kinds {
-        let mut kinds = Kinds::default();
-        for start in (0..self.keys.size()).step_by(WORDS) {
-            let group = Group::hash(lanes, self.hasher, &self.keys, start);
+        for start in (0..self.source.len()).step_by(WORDS) {
+            let group = self.source.group(lanes, start);
             let (low, high) = (lanes.store(group.low), lanes.store(group.high));
-            kinds |= group.kinds;
             group.occupied.for_each(
                 #[inline(always)]
                 |lane| {
@@ -262,6 +264,6 @@ impl<B: Keys, F: FnMut(usize, u128, Parts)> Kernel for ForEachDigest<'_, B, F> {
                 },
             );
         }
-        kinds
+        self.source.seen.kinds
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, DirEntry, File};
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use crate::format::MAGIC;
+use crate::file::format::MAGIC;
 
 /// With no sign of a kill the search stops here, or each save into a huge folder would list it all.
 const ENTRIES_ON_SPEC: usize = 1_000;

@@ -9,12 +9,13 @@ use positioned_io::ReadAt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::block::{BLOCK_BYTES, Block};
+use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::filter::{BloomFilter, PIECE_BLOCKS, map_pieces};
-use crate::hash::HashAlgorithm;
+use crate::filter::BloomFilter;
+use crate::hash::{HashAlgorithm, Hashing};
 use crate::key::{Kind, Kinds, Normalization};
+use crate::layout::{Header, Layout, Spec};
 use crate::memory::Blocks;
-use crate::spec::{Header, Spec};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
 
@@ -181,34 +182,23 @@ pub(crate) struct HashingFields {
 }
 
 impl HashingFields {
-    pub(crate) fn new(spec: &Spec, kinds: Kinds) -> Self {
+    pub(crate) fn new(hashing: Hashing, kinds: Kinds) -> Self {
         Self {
-            seed: spec.seed.to_le_bytes(),
-            hash: spec.hash as u8,
-            normalization: spec.normalization.to_bits(),
+            seed: hashing.seed.to_le_bytes(),
+            hash: hashing.algorithm as u8,
+            normalization: hashing.normalization.to_bits(),
             kinds: kinds.0,
             unused: [0; 5],
         }
     }
 
-    pub(crate) fn decode(
-        &self,
-        stored: &Stored<'_>,
-        blocks: u64,
-        blocks_per_key: u32,
-    ) -> Result<(Spec, Kinds)> {
+    pub(crate) fn decode(&self, stored: &Stored<'_>) -> Result<(Hashing, Kinds)> {
         let hash = HashAlgorithm::ALL.get(usize::from(self.hash));
         match (hash, Normalization::from_bits(self.normalization), self.kinds >> Kind::ALL.len()) {
-            (Some(&hash), Some(normalization), 0) => Ok((
-                Spec {
-                    blocks,
-                    blocks_per_key,
-                    hash,
-                    seed: u128::from_le_bytes(self.seed),
-                    normalization,
-                },
-                Kinds(self.kinds),
-            )),
+            (Some(&algorithm), Some(normalization), 0) => {
+                let seed = u128::from_le_bytes(self.seed);
+                Ok((Hashing { algorithm, seed, normalization }, Kinds(self.kinds)))
+            }
             _ => Err(Error::damaged(
                 stored.origin,
                 "it uses a hash or a kind of key from a newer Bloomline; upgrade to read it",
@@ -228,6 +218,25 @@ struct FilterFields {
     /// Of the pieces' checksums, which ties the body to this header.
     body_checksum: u64,
     unused: [u64; 5],
+}
+
+/// Writes a filter's header, with the word that ties it to what follows.
+pub(crate) fn write_header(
+    header: &Header,
+    body_checksum: u64,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Header { spec, capacity, rate, kinds } = *header;
+    let fields = FilterFields {
+        hashing: HashingFields::new(spec.hashing(), kinds),
+        blocks: spec.blocks,
+        blocks_per_key: spec.blocks_per_key.into(),
+        capacity,
+        rate,
+        body_checksum,
+        unused: [0; 5],
+    };
+    write_envelope(FileType::Filter, fields, out)
 }
 
 /// The index is the seed, so that pieces cannot trade places.
@@ -255,11 +264,9 @@ impl<'a> Image<'a> {
     /// The header at `offset`, and the checksum that it gives for the body.
     pub(crate) fn read_header(stored: Stored<'a>, offset: u64) -> Result<(Header, u64)> {
         let fields: FilterFields = stored.read_envelope(offset, FileType::Filter)?;
-        let (spec, kinds) = fields.hashing.decode(
-            &stored,
-            fields.blocks,
-            fields.blocks_per_key.try_into().unwrap_or(0),
-        )?;
+        let (hashing, kinds) = fields.hashing.decode(&stored)?;
+        let blocks_per_key = fields.blocks_per_key.try_into().unwrap_or(0);
+        let spec = Spec::new(hashing, Layout { blocks: fields.blocks, blocks_per_key });
         let header = Header { spec, capacity: fields.capacity, rate: fields.rate, kinds };
         header.check_in_range().map_err(|error| stored.damaged(error))?;
         Ok((header, fields.body_checksum))
@@ -316,22 +323,12 @@ impl<'a> Image<'a> {
 impl BloomFilter {
     /// Writes the bytes of a filter file to `out`.
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
-        let Header { spec, capacity, rate, kinds } = self.header;
         let checksums =
             map_pieces(self.blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
                 piece_checksum(index, piece)
             });
         let checksums: &[u8] = bytemuck::cast_slice(&checksums);
-        let fields = FilterFields {
-            hashing: HashingFields::new(&spec, kinds),
-            blocks: spec.blocks,
-            blocks_per_key: spec.blocks_per_key.into(),
-            capacity,
-            rate,
-            body_checksum: xxh3_64(checksums),
-            unused: [0; 5],
-        };
-        write_envelope(FileType::Filter, fields, &mut out)?;
+        write_header(&self.header, xxh3_64(checksums), &mut out)?;
         out.write_all(bytemuck::cast_slice(&self.blocks))?;
         out.write_all(checksums)
     }

@@ -1,55 +1,14 @@
 //! Canonical keys to 128-bit digests, under a stored algorithm and seed.
 
 use std::fmt;
-use std::str::FromStr;
 
-use siphasher::sip128::SipHasher24;
 use xxhash_rust::const_xxh3::const_custom_default_secret;
 use xxhash_rust::xxh3::{xxh3_128_with_secret, xxh3_128_with_seed};
 
-use crate::error::{Error, Result};
-use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Normalization, Spelling, Value};
-
-/// A hash that a filter can be stored with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum HashAlgorithm {
-    /// xxh3-128: the fastest, for keys that nobody picks to collide.
-    #[default]
-    Xxh3 = 0,
-    /// MurmurHash3 x64-128.
-    Murmur3 = 1,
-    /// SipHash-2-4 with 128-bit output, for keys that an adversary chooses. Its key is the seed,
-    /// which is stored in the file in the clear: whoever reads the file can forge matches.
-    SipHash = 2,
-}
-
-impl HashAlgorithm {
-    /// Every algorithm.
-    pub const ALL: &[Self] = &[Self::Xxh3, Self::Murmur3, Self::SipHash];
-
-    /// The name that [`FromStr`] and `--hash` take.
-    pub fn name(self) -> &'static str {
-        ["xxh3", "murmur3", "siphash"][self as usize]
-    }
-}
-
-impl fmt::Display for HashAlgorithm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for HashAlgorithm {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let known = Self::ALL.iter().find(|hash| hash.name().eq_ignore_ascii_case(name));
-        known.copied().ok_or_else(|| {
-            Error::InvalidParameter(format!("no hash {name:?}; choose xxh3, murmur3 or siphash"))
-        })
-    }
-}
+use super::hashing::{HashAlgorithm, Hashing, fold};
+use crate::error::Result;
+use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Spelling, Value};
+use crate::simd::Backend;
 
 /// XORed into the seed for each [`Kind`]: zero, then the fractions of the square roots of 2 and 3.
 /// Text keeps the seed itself, so that the default is plain xxh3-128.
@@ -69,8 +28,8 @@ const XXH3_SHORT_BYTES: usize = 240;
 /// ```
 #[derive(Clone)]
 pub struct KeyHasher {
-    algorithm: HashAlgorithm,
-    normalization: Normalization,
+    hashing: Hashing,
+    pub(crate) backend: Backend,
     /// Whether text takes the path that is inlined into callers.
     plain_xxh3: bool,
     seeds: [KindSeed; 3],
@@ -83,15 +42,22 @@ struct KindSeed {
     xxh3_secret: [u8; 192],
 }
 
-impl KeyHasher {
-    pub(crate) fn new(algorithm: HashAlgorithm, seed: u128, normalization: Normalization) -> Self {
+impl Hashing {
+    /// Makes it ready to hash keys. Fails only if `BLOOMLINE_SIMD` names no level of this CPU.
+    pub fn hasher(self) -> Result<KeyHasher> {
         let seeds = KIND_SALTS.map(|salt| {
-            let full = seed ^ salt;
-            let folded = full as u64 ^ (full >> 64) as u64;
+            let (full, folded) = (self.seed ^ salt, fold(self.seed ^ salt));
             KindSeed { full, folded, xxh3_secret: const_custom_default_secret(folded) }
         });
-        let plain_xxh3 = algorithm == HashAlgorithm::Xxh3 && normalization.is_none();
-        Self { algorithm, normalization, plain_xxh3, seeds }
+        let plain_xxh3 = self.algorithm == HashAlgorithm::Xxh3 && self.normalization.is_none();
+        Ok(KeyHasher { hashing: self, backend: Backend::preferred()?, plain_xxh3, seeds })
+    }
+}
+
+impl KeyHasher {
+    /// Its settings.
+    pub fn hashing(&self) -> Hashing {
+        self.hashing
     }
 
     /// The digest of `key`.
@@ -128,13 +94,14 @@ impl KeyHasher {
 
     /// The xxh3 seed of integers, if they are hashed with xxh3 and so can be hashed across lanes.
     #[inline(always)]
-    pub(crate) fn integer_xxh3_seed(&self) -> Option<u64> {
-        (self.algorithm == HashAlgorithm::Xxh3).then_some(self.seeds[Kind::Integer as usize].folded)
+    pub(super) fn integer_xxh3_seed(&self) -> Option<u64> {
+        (self.hashing.algorithm == HashAlgorithm::Xxh3)
+            .then_some(self.seeds[Kind::Integer as usize].folded)
     }
 
     /// The xxh3 seed and secret of text, if it is hashed with xxh3 just as it is.
     #[inline(always)]
-    pub(crate) fn text_xxh3_secret(&self) -> Option<(u64, &[u8; 192])> {
+    pub(super) fn text_xxh3_secret(&self) -> Option<(u64, &[u8; 192])> {
         let seed = &self.seeds[Kind::Text as usize];
         self.plain_xxh3.then_some((seed.folded, &seed.xxh3_secret))
     }
@@ -151,20 +118,9 @@ impl KeyHasher {
 
     #[inline(never)]
     fn hash(&self, kind: Kind, bytes: &[u8]) -> u128 {
-        let seed = &self.seeds[kind as usize];
-        match self.algorithm {
+        match self.hashing.algorithm {
             HashAlgorithm::Xxh3 => self.xxh3(kind, bytes),
-            HashAlgorithm::Murmur3 => {
-                // A seed equal to a short key's length makes one half a multiple of the other.
-                const ABOVE_ANY_SHORT_LENGTH: u32 = 1 << 31;
-                let folded = seed.folded as u32 ^ (seed.folded >> 32) as u32;
-                murmur3::murmur3_x64_128_of_slice(bytes, folded | ABOVE_ANY_SHORT_LENGTH)
-            }
-            HashAlgorithm::SipHash => {
-                let hash = SipHasher24::new_with_keys(seed.full as u64, (seed.full >> 64) as u64)
-                    .hash(bytes);
-                u128::from(hash.h2) << 64 | u128::from(hash.h1)
-            }
+            other => other.hash(self.seeds[kind as usize].full, bytes),
         }
     }
 
@@ -195,17 +151,17 @@ impl KeyHasher {
     }
 
     fn normalized(&self, text: &[u8]) -> u128 {
-        if self.normalization.only_trims(text) {
-            return self.hash(Kind::Text, self.normalization.trimmed(text));
+        if self.hashing.normalization.only_trims(text) {
+            return self.hash(Kind::Text, self.hashing.normalization.trimmed(text));
         }
-        Encoder::scoped(self.normalization, Spelling::ByType, |encoder| {
+        Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
             encoder.untagged(text);
             self.hash(Kind::Text, encoder.written())
         })
     }
 
     fn structured(&self, value: &dyn Value, spelling: Spelling) -> Digest {
-        Encoder::scoped(self.normalization, spelling, |encoder| {
+        Encoder::scoped(self.hashing.normalization, spelling, |encoder| {
             value.encode(encoder);
             let bits = self.hash(Kind::Structured, encoder.written());
             Digest::with_parts(Kind::Structured, bits, encoder.parts())
@@ -227,20 +183,8 @@ fn signed(bits: u128, negative: bool) -> u128 {
     if negative { bits.rotate_left(64) } else { bits }
 }
 
-/// Leaves out the seed, which may be a secret.
 impl fmt::Debug for KeyHasher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyHasher")
-            .field("algorithm", &self.algorithm)
-            .field("normalization", &self.normalization)
-            .finish_non_exhaustive()
+        f.debug_tuple("KeyHasher").field(&self.hashing).finish()
     }
-}
-
-pub(crate) fn random_seed() -> Result<u128> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| {
-        Error::io("the random source")(std::io::Error::other(error.to_string()))
-    })?;
-    Ok(u128::from_le_bytes(bytes))
 }

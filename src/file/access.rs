@@ -31,7 +31,7 @@ mod platform {
 
     /// A temporary file with the access of `target`, if that exists. A new secret is for its owner
     /// alone, unless the old file was already closed to strangers.
-    pub(in crate::store) fn open_replacement(
+    pub(in crate::file) fn open_replacement(
         target: &Path,
         secret: Secret,
     ) -> io::Result<AtomicWriteFile> {
@@ -91,7 +91,7 @@ mod platform {
     }
 
     /// A file system with no modes lets anyone read already.
-    pub(in crate::store) fn let_anyone_read(file: &File) {
+    pub(in crate::file) fn let_anyone_read(file: &File) {
         if let Ok(metadata) = file.metadata() {
             let _ = file.set_permissions(Permissions::from_mode(metadata.mode() | 0o444));
         }
@@ -103,12 +103,12 @@ mod platform {
 mod platform {
     use atomic_write_file::AtomicWriteFile;
 
-    pub(in crate::store) fn open_replacement(
+    pub(in crate::file) fn open_replacement(
         target: &std::path::Path,
         _: super::Secret,
     ) -> std::io::Result<AtomicWriteFile> {
         AtomicWriteFile::open(target)
     }
 
-    pub(in crate::store) fn let_anyone_read(_: &std::fs::File) {}
+    pub(in crate::file) fn let_anyone_read(_: &std::fs::File) {}
 }

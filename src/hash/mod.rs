@@ -1,0 +1,10 @@
+//! Canonical keys to 128-bit digests, one by one and across lanes.
+
+mod group;
+mod hasher;
+mod hashing;
+
+pub(crate) use group::{DigestSource, Occupied};
+pub use hasher::KeyHasher;
+pub(crate) use hashing::random_seed;
+pub use hashing::{HashAlgorithm, Hashing};

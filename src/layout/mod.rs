@@ -1,0 +1,12 @@
+//! Where the bits of a digest go, what rate that gives, and how large a table must be.
+
+mod model;
+mod plan;
+mod spec;
+mod walk;
+
+pub(crate) use plan::check_rate;
+pub use plan::{MIN_RATE, Plan};
+pub use spec::{Header, Spec};
+pub(crate) use spec::{check_no_differences, difference};
+pub(crate) use walk::{Entries, Layout, MAX_BLOCKS_PER_KEY, Walk};

@@ -1,0 +1,201 @@
+//! The kernels as a filter calls them: on keys, singly or in a batch.
+
+use super::insert::{self, InsertNew};
+use super::query;
+use super::table::{Line, Lines, Settable};
+use crate::block::Block;
+use crate::error::Result;
+use crate::hash::KeyHasher;
+use crate::key::{Digest, Key, Keys, Kinds};
+use crate::layout::{Layout, Spec, Walk};
+use crate::simd::{Kernel, Lanes};
+
+/// Fewer keys go one by one, which is quicker than setting up for eight.
+const GROUP_FROM_KEYS: usize = 4;
+
+/// Whether to prefetch the keys too. With a small table, the hardware fetches them in time.
+#[inline(always)]
+pub(crate) fn looks_ahead(blocks: u64) -> bool {
+    blocks >= 1 << 16
+}
+
+/// A [`Spec`] made ready to run on this CPU.
+#[derive(Clone, Debug)]
+pub(crate) struct Prober {
+    pub(crate) hasher: KeyHasher,
+    pub(crate) layout: Layout,
+}
+
+impl Prober {
+    pub(crate) fn new(spec: &Spec) -> Result<Self> {
+        Ok(Self { hasher: spec.hashing().hasher()?, layout: spec.layout() })
+    }
+
+    /// Sets the bits of one key. If `REPORT`, returns whether one of them was clear.
+    #[inline(always)]
+    pub(crate) fn insert_one<const REPORT: bool>(
+        &self,
+        table: &mut impl Lines,
+        digest: Digest,
+    ) -> bool {
+        if self.layout.blocks_per_key == 1 {
+            return self.set::<REPORT>(table, self.layout.only_entry(digest.low, digest.high));
+        }
+        self.set_all::<REPORT>(table, digest.low, digest.high)
+    }
+
+    #[inline(always)]
+    fn set<const REPORT: bool>(
+        &self,
+        table: &mut impl Lines,
+        (block, pattern): (u64, u64),
+    ) -> bool {
+        self.hasher.backend.run(SetOne::<_, REPORT>(table.line(block as usize), pattern))
+    }
+
+    /// Out of line, so that a caller's loop keeps its registers.
+    #[inline(never)]
+    fn set_all<const REPORT: bool>(&self, table: &mut impl Lines, low: u64, high: u64) -> bool {
+        let entries = self.layout.entries_of(low, high);
+        entries.fold(false, |changed, entry| changed | self.set::<REPORT>(table, entry))
+    }
+
+    /// Inserts `keys`, and returns the kinds that it met.
+    #[inline(always)]
+    pub(crate) fn insert(&self, mut table: impl Lines, keys: impl Keys) -> Kinds {
+        if keys.size() < GROUP_FROM_KEYS {
+            return self.insert_one_by_one(&mut table, keys, |_, _| {});
+        }
+        let source = self.hasher.source(keys, looks_ahead(self.layout.blocks));
+        insert::insert(self.hasher.backend, self.layout, table, source).kinds
+    }
+
+    /// Inserts digests along `walk` into a piece of a larger table, which is not in the cache however
+    /// small it is.
+    #[inline(always)]
+    pub(crate) fn insert_far(&self, walk: impl Walk, table: &mut [Block], digests: impl Keys) {
+        let source = self.hasher.source(digests, false);
+        self.hasher.backend.run(insert::Pipelined { walk, table, source });
+    }
+
+    /// Inserts `keys` in order, and sets `new` where a key set a bit. Returns the kinds met.
+    #[inline(always)]
+    pub(crate) fn insert_new(
+        &self,
+        mut blocks: &mut [Block],
+        keys: impl Keys,
+        new: &mut [bool],
+    ) -> Kinds {
+        if keys.size() < GROUP_FROM_KEYS {
+            return self.insert_one_by_one(&mut blocks, keys, |at, changed| new[at] = changed);
+        }
+        let source = self.hasher.source(keys, looks_ahead(self.layout.blocks));
+        self.hasher.backend.run(InsertNew { layout: self.layout, blocks, source, new }).kinds
+    }
+
+    #[inline(always)]
+    fn insert_one_by_one(
+        &self,
+        table: &mut impl Lines,
+        keys: impl Keys,
+        mut on_key: impl FnMut(usize, bool),
+    ) -> Kinds {
+        let mut kinds = Kinds::default();
+        for position in 0..keys.size() {
+            if let Some(key) = keys.key(position) {
+                kinds |= key.canonical().kind().into();
+                on_key(position, self.insert_one::<true>(table, self.hasher.digest(key)));
+            }
+        }
+        kinds
+    }
+
+    #[inline(always)]
+    pub(crate) fn contains_key(&self, lines: &[impl Line], key: impl Key) -> bool {
+        let digest = self.hasher.digest(&key);
+        self.contains_one(lines, digest)
+            || (digest.has_other_spellings() && self.contains_other_spelling(lines, key))
+    }
+
+    #[cold]
+    fn contains_other_spelling(&self, lines: &[impl Line], key: impl Key) -> bool {
+        self.hasher.other_spellings(key).into_iter().any(|other| self.contains_one(lines, other))
+    }
+
+    #[inline(always)]
+    pub(crate) fn contains_one(&self, lines: &[impl Line], digest: Digest) -> bool {
+        // With one block per key nothing branches on the answer, so a caller's misses overlap.
+        if self.layout.blocks_per_key == 1 {
+            return self.holds(lines, self.layout.only_entry(digest.low, digest.high));
+        }
+        self.holds_all(lines, digest.low, digest.high)
+    }
+
+    #[inline(always)]
+    fn holds(&self, lines: &[impl Line], (block, pattern): (u64, u64)) -> bool {
+        self.hasher.backend.run(HoldsOne(&lines[block as usize], pattern))
+    }
+
+    /// Out of line, so that a caller's loop keeps its registers.
+    #[inline(never)]
+    fn holds_all(&self, lines: &[impl Line], low: u64, high: u64) -> bool {
+        let mut entries = self.layout.entries_of(low, high);
+        entries.next().is_some_and(|first| self.holds(lines, first))
+            && entries.fold(true, |found, entry| found & self.holds(lines, entry))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn contains(&self, lines: &[impl Line], keys: impl Keys, found: &mut [bool]) {
+        check_one_answer_per_key(&keys, found);
+        if found.len() < GROUP_FROM_KEYS {
+            for (index, found) in found.iter_mut().enumerate() {
+                *found = keys.key(index).is_some_and(|key| self.contains_key(lines, key));
+            }
+            return;
+        }
+        let source = self.hasher.source(&keys, looks_ahead(self.layout.blocks));
+        if query::contains(self.hasher.backend, self.layout, lines, source, found)
+            .has_other_spellings
+        {
+            for (index, found) in found.iter_mut().enumerate().filter(|(_, found)| !**found) {
+                *found =
+                    keys.key(index).is_some_and(|key| self.contains_other_spelling(lines, key));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn check_one_answer_per_key(keys: &impl Keys, answers: &[bool]) {
+    assert_eq!(
+        keys.size(),
+        answers.len(),
+        "the slice of answers must be as long as the batch of keys"
+    );
+}
+
+/// Two words, so that it is passed in registers.
+struct SetOne<S, const REPORT: bool>(S, u64);
+
+impl<S: Settable, const REPORT: bool> Kernel for SetOne<S, REPORT> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> bool {
+        self.0.set(lanes, self.1) && REPORT
+    }
+}
+
+/// Two words, so that it is passed in registers.
+struct HoldsOne<'a, L>(&'a L, u64);
+
+impl<L: Line> Kernel for HoldsOne<'_, L> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> bool {
+        self.0.holds(lanes, self.1)
+    }
+}
