@@ -1,6 +1,6 @@
 //! Kernels that set bits.
 
-use super::pipeline::{Pipeline, Slot};
+use super::pipeline::{Pipeline, Slot, needs_pipeline};
 use super::table::{Settable, TableMut};
 use crate::block::{Block, WORDS};
 use crate::hash::DigestSource;
@@ -15,7 +15,11 @@ pub(crate) fn insert<S: DigestSource>(
     table: impl TableMut,
     source: S,
 ) -> S::Seen {
-    backend.run(Pipelined { walk, table, source })
+    if needs_pipeline(&table, source.len()) {
+        backend.run(Pipelined { walk, table, source })
+    } else {
+        backend.run(Direct { walk, table, source })
+    }
 }
 
 /// Hands over the entries of all the digests, eight at a time, with the first one's position.
@@ -50,6 +54,28 @@ fn set(lanes: impl Lanes, table: &mut impl TableMut, Slot { entries, occupied, .
         #[inline(always)]
         |lane| table.set(lanes, entries.blocks[lane] as usize, entries.patterns[lane]),
     );
+}
+
+struct Direct<W, T, S> {
+    walk: W,
+    table: T,
+    source: S,
+}
+
+impl<W: Walk, T: TableMut, S: DigestSource> Kernel for Direct<W, T, S> {
+    type Output = S::Seen;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> S::Seen {
+        let Self { walk, mut table, source } = self;
+        for_each_slot(
+            lanes,
+            walk,
+            source,
+            #[inline(always)]
+            |slot| set(lanes, &mut table, &slot),
+        )
+    }
 }
 
 pub(super) struct Pipelined<W, T, S> {

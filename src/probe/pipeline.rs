@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::table::Table;
-use crate::block::Block;
+use crate::block::{BLOCK_BYTES, Block, WORDS};
 use crate::hash::Occupied;
 use crate::layout::{Entries, MAX_BLOCKS_PER_KEY};
 use crate::simd::prefetch;
@@ -11,6 +11,14 @@ use crate::simd::prefetch;
 /// Groups in flight. Their 128 blocks cover the latency of memory even while the core's queue of
 /// misses is full.
 const DEPTH: usize = 16;
+
+/// Whether a batch repays the queue. A small table stays in L2, and the misses of two groups overlap
+/// by themselves.
+#[inline(always)]
+pub(super) fn needs_pipeline(table: &impl Table, keys: usize) -> bool {
+    const CACHED_BYTES: usize = 512 << 10;
+    table.span().len() > CACHED_BYTES / BLOCK_BYTES && keys > 2 * WORDS
+}
 
 /// Eight entries, and whatever the caller needs back with them.
 #[derive(Clone, Copy)]

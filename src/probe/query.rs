@@ -1,7 +1,7 @@
 //! Kernels that test bits.
 
 use super::gather::Gather;
-use super::pipeline::{Pipeline, Slot};
+use super::pipeline::{Pipeline, Slot, needs_pipeline};
 use super::table::Table;
 use crate::block::WORDS;
 use crate::hash::{DigestSource, Occupied};
@@ -17,14 +17,44 @@ pub(crate) fn contains<S: DigestSource>(
     source: S,
     found: &mut [bool],
 ) -> S::Seen {
-    backend.run(Contains { walk, table, source, found })
+    if needs_pipeline(&table, source.len()) {
+        backend.run(Contains::<_, _, _, true> { walk, table, source, found })
+    } else {
+        backend.run(Contains::<_, _, _, false> { walk, table, source, found })
+    }
 }
 
-struct Contains<'a, W, T, S> {
+struct Contains<'a, W, T, S, const PIPELINED: bool> {
     walk: W,
     table: T,
     source: S,
     found: &'a mut [bool],
+}
+
+/// Probes a group's blocks at once, until none of its keys is left.
+impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, false> {
+    type Output = S::Seen;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> S::Seen {
+        let (Self { walk, table, mut source, found }, mut start) = (self, 0);
+        while start < source.len() {
+            let group = source.group(lanes, start);
+            let mut position = walk.start(lanes, group.low, group.high);
+            let (mut passed, mut step) = (group.occupied.0, 0);
+            loop {
+                passed &= table.hold_each(lanes, &walk.entries(lanes, &position));
+                step += 1;
+                if step == walk.steps() || passed == 0 {
+                    break;
+                }
+                walk.advance(lanes, &mut position, step);
+            }
+            write_answers(&mut found[start..], passed);
+            start += WORDS;
+        }
+        source.seen()
+    }
 }
 
 /// Where a group's answers go, and its digests.
@@ -36,7 +66,7 @@ struct Origin {
 
 /// Probes the first block of every key, and the further blocks only of the keys that pass, so
 /// that an absent key costs one miss at any rate.
-impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S> {
+impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, true> {
     type Output = S::Seen;
 
     #[inline(always)]
