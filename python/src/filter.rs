@@ -146,6 +146,7 @@ impl BloomFilter {
 
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
         let outcome = self.write_with(py, other, |ours, theirs| {
+            ours.held_numbers().check_like(theirs.held_numbers())?;
             combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
             ours.numbers.add(theirs.numbers);
             ours.capacity = CapacityWatch::default();

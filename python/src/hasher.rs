@@ -30,6 +30,10 @@ impl Numbers {
         self.whole_floats |= other.whole_floats;
     }
 
+    pub fn check_unmixed(self) -> PyResult<()> {
+        Self { whole_floats: 0, ..self }.check_like(Self { integers: 0, ..self })
+    }
+
     /// Fails if `given` has one type of number in a place where these have only the other.
     pub fn check_like(self, given: Self) -> PyResult<()> {
         let to_floats = given.whole_floats & self.integers & !self.whole_floats;

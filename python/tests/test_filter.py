@@ -212,6 +212,11 @@ def test_integers_that_pandas_turned_to_floats_are_an_error():
         assert bloom == filled(shape(whole))
     with pytest.raises(TypeError, match="holds float keys"):
         filled(gapped).update(whole)
+    for call in [BloomFilter.from_keys, filled]:
+        with pytest.raises(TypeError, match="Int64"):
+            call(iter([whole, gapped]))
+    with pytest.raises(TypeError, match="Int64"):
+        filled(whole) | filled(gapped)
     with pytest.raises(TypeError, match="Int64"):
         BloomFilter.from_keys(pd.DataFrame({"h": "a", "id": gapped}))
     assert ("a", 3.0) in filled(pd.DataFrame({"h": "a", "id": gapped.astype("Float64")}))

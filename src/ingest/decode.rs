@@ -24,6 +24,7 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"PAR1\x15", "a Parquet file"),
     (b"ARROW1\0\0", "an Arrow file"),
     (b"Obj\x01\x04", "an Avro file"),
+    (b"!<arch>\n", "an ar archive"),
     (b"%PDF-1.", "a PDF file"),
     (&crate::file::format::MAGIC, "a Bloomline file"),
 ];
@@ -136,7 +137,9 @@ impl Wrapping {
 /// Some signatures are a few letters or digits, such as "CWS" and "070701", which may start a key.
 fn is_binary(start: &[u8], terminator: u8) -> bool {
     let is_foreign = |&byte: &u8| byte < b' ' && byte != terminator && !byte.is_ascii_whitespace();
-    start.iter().any(is_foreign)
+    // Further on, text has control bytes too: colours, and Hive's separators.
+    start.iter().take(4).any(is_foreign)
+        || (terminator != 0 && start.contains(&0))
         || start.windows(2).any(|pair| pair == [0, 0])
         || start.utf8_chunks().next().is_some_and(|chunk| chunk.valid().is_empty())
 }

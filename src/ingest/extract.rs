@@ -320,7 +320,7 @@ impl Records<'_> {
             };
         }
         let (line, first) = (&chunk[row.cells[0].start..row.end], self.text(fields[0]));
-        let may_interrupt = seam > 0 || header.may_be_comment(line) || header.may_be_name(first);
+        let may_interrupt = seam > 0 || header.may_be_comment(line) || header.is_name(first);
         let may_be_blank = first.first().is_none_or(u8::is_ascii_whitespace);
         match may_interrupt.then(|| header.interruption(line, row.cells.len(), seam > 0)).flatten()
         {

@@ -127,3 +127,26 @@ fn the_lines_of_a_badly_quoted_cell_are_never_dropped() {
     let input = "id,note\n1,\"he said\n--\n--\n\"hi\" twice\"\n2,x\n";
     assert_eq!(Sandbox::new().run("dedup --csv id --quiet", input).ok(), input);
 }
+
+#[test]
+fn a_hash_sign_neither_hides_a_row_nor_shifts_a_column() {
+    assert_keys(" --csv id", "# sorted by host, id\nid,host\n1,a\n", &["1"]);
+    assert_keys(" --csv user", "#channel,user,note\n#rust,ann\n# by bob, today\n", &["ann"]);
+    assert_keys(" --csv name", "#,name,note\n1,ann\n", &["ann"]);
+    let spaced = "# fields\tts\tuid\n1\tC1\n";
+    Sandbox::new().run("dedup --csv uid", spaced).exits(2, &["one name more"]);
+}
+
+#[test]
+fn a_stray_quote_joins_no_lines_of_a_web_log_or_after_a_comma_in_a_table() {
+    for log in ["#Fields: id agent\n1 \"a\n#Date: x\n2 b\"\n", "id\tnote\n1\t\"a,\n2\tb\"\n"] {
+        Sandbox::new().run("build -o f --csv id", log).exits(2, &["a quote opens", "--no-quotes"]);
+    }
+}
+
+#[test]
+fn text_with_control_bytes_is_no_archive() {
+    for key in ["0707011\x01b", "CWS \x1b[0m"] {
+        assert_keys("", format!("{key}\n"), &[key]);
+    }
+}

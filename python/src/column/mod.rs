@@ -9,7 +9,7 @@ mod numpy;
 mod objects;
 mod strided;
 
-use bloomline::Digest;
+use bloomline::{Digest, Kind};
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -75,6 +75,7 @@ impl Reader<'_, '_> {
         static PARTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let arguments = (column, self.hasher.purpose != Purpose::Deduplicate);
         let parts = PARTS.import(self.py, "bloomline._columns", "parts")?.call1(arguments)?;
+        let mut is_typed = self.hasher.purpose == Purpose::Insert;
         for part in parts.try_iter()? {
             let part = part?;
             let (form, content): (Bound<'_, PyAny>, Bound<'_, PyAny>) = part.extract()?;
@@ -82,7 +83,14 @@ impl Reader<'_, '_> {
                 "numpy" => self.read_numpy(content.extract()?)?,
                 "arrow" => self.read_arrow(&content, false)?,
                 "table" => self.read_arrow(&content, true)?,
-                _ => self.read_objects(&content)?,
+                _ => {
+                    is_typed = false;
+                    self.read_objects(&content)?
+                }
+            }
+            // pandas types each chunk of a file by itself.
+            if is_typed {
+                self.hasher.numbers().check_unmixed()?;
             }
         }
         Ok(())
@@ -101,6 +109,9 @@ impl Reader<'_, '_> {
 
     fn push(&mut self, batch: Batch) -> PyResult<()> {
         let is_full_piece = matches!(&batch, Batch::Hashed(piece) if piece.len() == PIECE_ROWS);
+        if !matches!(batch, Batch::Hashed(_)) && batch.kinds().contains(Kind::Integer) {
+            self.hasher.note_integer(0);
+        }
         self.rows += batch.len();
         if batch.len() > 0 {
             self.group.push(batch);

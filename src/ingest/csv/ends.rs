@@ -10,7 +10,7 @@ use std::sync::Arc;
 use memchr::{memchr, memrchr2};
 
 use super::header::CsvHeader;
-use super::rows::{QUOTE, Quoting};
+use super::rows::{Comments, QUOTE, Quoting};
 use crate::ingest::feed::READ_BYTES;
 use crate::ingest::marks::try_for_each_mark;
 use crate::ingest::rule::Quotes;
@@ -62,6 +62,8 @@ impl Census {
 
 impl RowEnds {
     pub(in crate::ingest) fn new(header: Arc<CsvHeader>, quotes: Quotes) -> Self {
+        // Zeek and W3C logs escape their line breaks.
+        let is_log = header.dialect.comments == Comments::Directives;
         Self {
             header,
             quotes,
@@ -69,7 +71,7 @@ impl RowEnds {
             scanned: 0,
             row_start: 0,
             first_line_end: None,
-            single_until: 0,
+            single_until: if is_log { usize::MAX } else { 0 },
             strays: Strays::default(),
         }
     }
@@ -186,6 +188,7 @@ impl RowEnds {
     /// Whether this row is two lines and the first ends in a comma, as that of an address does.
     fn breaks_after_comma(&self, bytes: &[u8], census: &Census) -> bool {
         census.lines == 2
+            && self.header.dialect.delimiter == b','
             && self.header.names_last_column()
             && bytes[..census.last_line_start].trim_ascii_end().ends_with(b",")
     }

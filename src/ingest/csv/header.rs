@@ -111,12 +111,17 @@ impl CsvHeader {
         !extra.iter().all(|cell| self.dialect.is_blank(bytes, cell))
     }
 
-    /// A quick look that is true for every name of a column, and for few values.
     #[inline(always)]
-    pub(in crate::ingest) fn may_be_name(&self, text: &[u8]) -> bool {
+    pub(in crate::ingest) fn is_name(&self, text: &[u8]) -> bool {
         text.first().is_some_and(|&first| {
             self.name_lengths[usize::from(first)] >> text.len().min(63) & 1 != 0
-        })
+        }) && self.spells_name(text)
+    }
+
+    #[cold]
+    fn spells_name(&self, text: &[u8]) -> bool {
+        let spells = |name: &String| name.as_bytes().trim_ascii().eq_ignore_ascii_case(text);
+        self.names.names.iter().any(spells)
     }
 
     #[inline(always)]
@@ -162,7 +167,10 @@ impl CsvHeader {
                 theirs.list()
             )));
         }
-        (is_comment && (self.dialect.comments == Comments::Directives || !self.fits(cells)))
+        // `#rust,ann` is a short row, and `# by ann, today` is not.
+        let is_short_row = (2..self.width()).contains(&cells) && !line.starts_with(b"# ");
+        let is_row = self.fits(cells) || is_short_row;
+        (is_comment && (self.dialect.comments == Comments::Directives || !is_row))
             .then_some(Interruption::Remark)
     }
 }

@@ -256,9 +256,13 @@ impl Search<'_> {
             match self.candidate(&line) {
                 Some(next) if self.replaces(&next.names, &best.names) => best = next,
                 _ if is_remark && (cells != best.names.names.len() || cells == 1) => {}
-                _ if best.names.marker == "#" && cells + 1 == best.names.named_width() => {
+                _ if is_comment
+                    && !best.names.names[0].is_empty()
+                    && cells + 1 == best.names.named_width() =>
+                {
                     return Err(format!(
-                        "the header (#{}) has one name more than the first row has cells; if its first only marks the line, remove it",
+                        "the header ({}{}) has one name more than the first row has cells; if its first only marks the line, remove it",
+                        best.names.marker,
                         best.names.list()
                     ));
                 }
@@ -273,7 +277,9 @@ impl Search<'_> {
             return next.filled() > 1 && next.marker.is_empty();
         }
         let is_first_word = self.wanted.iter().any(|name| best.matches(name) == [0]);
-        !next.marker.is_empty() || is_first_word || next.folded() == best.folded()
+        let is_elsewhere = |name: &String| next.matches(name) != best.matches(name);
+        let is_prose = best.marker.ends_with(' ') && self.wanted.iter().any(is_elsewhere);
+        !next.marker.is_empty() || is_first_word || is_prose || next.folded() == best.folded()
     }
 
     /// The header of a Zeek or W3C log is all its comments from `start` to the first record.
