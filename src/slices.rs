@@ -90,7 +90,7 @@ fn foreign() -> Error {
 
 impl Slicing {
     /// Plans the filter that `builder` would build for `capacity` keys, in `slices` slices, or in
-    /// one per block if it has fewer blocks. It allocates no table.
+    /// one per block or page if it has fewer of those. It allocates no table.
     pub fn new(builder: Builder, capacity: u64, slices: usize) -> Result<Self> {
         Self::of(Header::new(builder.hashing()?, &builder.plan(capacity)?), slices as u64)
     }
@@ -252,9 +252,11 @@ impl SliceBuilder {
         let ranges = self.blocks.chunks_mut(self.slicing.partition.range_blocks());
         let words: &[Word] = payload.as_chunks().0;
         let (lengths, mut rest) = words.split_at_checked(ranges.len()).ok_or_else(foreign)?;
-        for (range, &length) in ranges.zip(lengths) {
+        for (range, (blocks, &length)) in
+            (self.slicing.first_range(slice)..).zip(ranges.zip(lengths))
+        {
             let entries = rest.split_off(..u64::from_le_bytes(length) as usize);
-            self.slicing.partition.set(range, entries.ok_or_else(foreign)?);
+            self.slicing.partition.set(range, blocks, entries.ok_or_else(foreign)?);
         }
         self.kinds |= kinds;
         Ok(())

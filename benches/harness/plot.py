@@ -8,15 +8,21 @@ from .rows import Row, times
 
 # Chosen by what users do most, whether we win or lose.
 HEADLINES = {
+    "Library, default rate of 1e-6, against the fastest layout": {
+        "library/insert/200M/u64/1e-6-parallel": "Insert 200M integers, all cores",
+        "library/query/200M/u64/1e-6-parallel": "Query 200M integers, all cores",
+        "library/insert/200M/u64/1e-6-fastest": "Insert 200M integers, one thread",
+        "library/query/200M/u64/1e-6-fastest": "Query 200M integers, one thread",
+        "library/insert/200M/36B/1e-6-fastest": "Insert 200M strings, one thread",
+        "library/query/200M/36B/1e-6-fastest": "Query 200M strings, one thread",
+        "library/query/100k/u64/1e-6-fastest": "Query integers in cache",
+        "library/query/100k/36B/1e-6-fastest": "Query strings in cache",
+    },
     "Library, 1% rate": {
         "library/bulk-load/1B/u64/parallel": "Load 1B integers, all cores",
-        "library/query/400M/u64/parallel": "Query 400M integers, all cores",
         "library/insert/400M/u64/batch": "Insert 400M integers, one thread",
         "library/query/400M/u64/batch": "Query 400M integers, one thread",
-        "library/insert/400M/36B/batch": "Insert 400M strings, one thread",
-        "library/query/400M/36B/batch": "Query 400M strings, one thread",
         "library/query/100k/u64/batch": "Query integers in cache",
-        "library/query/100k/36B/batch": "Query strings in cache",
         "library/query/100k/u64/single-vs-fastbloom": "Single queries in cache",
         "library/query/100k/u64/single-vs-sbbf": "Single queries in cache",
     },

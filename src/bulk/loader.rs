@@ -1,29 +1,35 @@
 //! Parallel inserts without atomics: workers sort entries by range, and own a range to set them.
 //!
-//! Each worker keeps a bucket per range of the table. When one fills, the worker locks that range
-//! and sets the entries with plain vector stores. No entry crosses between cores and no worker
-//! waits at a barrier, so one worker's hashing overlaps another's cache misses.
+//! Each worker keeps a bucket per range of the table, and has a share of the ranges as its own.
+//! A full bucket goes to the worker whose range it is, which sets the entries with plain vector
+//! stores. Cores that do not share a cache write three times as fast when each keeps to its own
+//! memory. No worker waits for another: if one falls behind, the others set its entries themselves.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::ThreadId;
 use std::time::Instant;
 
-use super::partition::{Buckets, Partition, Word};
+use super::buckets::Buckets;
+use super::partition::{FEW_RANGES, Partition, Word};
 use super::strategy::{Insert, workers_for};
 use super::threads::{for_each_task, tasks};
 use crate::block::Block;
 use crate::key::{Keys, Kinds, window};
 use crate::probe::Prober;
 
-/// With this many ranges per worker, two seldom want the same one.
-const RANGES_PER_WORKER: usize = 32;
+/// With this many ranges per worker, rounding to whole ranges leaves their shares nearly even.
+const RANGES_PER_WORKER: usize = 8;
 
 /// More ranges than this would make the buckets too many for the cache.
 const MAX_RANGES: usize = 512;
 
-/// What all workers' buckets take together.
-const SCRATCH_BYTES: usize = 32 << 20;
+/// What all workers' buckets take together. Their inboxes take as much again at most.
+const BUCKET_BYTES: usize = 16 << 20;
+
+/// An inbox holds a bucket for each range, and at least this many, to ride out a worker's pauses.
+const INBOX_BUCKETS: usize = 32;
 
 /// Inserts on the calling thread, a task at a time, until one shows that sharing the rest pays.
 pub(crate) fn par_insert<B: Keys + Sync>(
@@ -34,21 +40,23 @@ pub(crate) fn par_insert<B: Keys + Sync>(
 ) {
     let mut keys_left = batches.iter().map(B::size).sum();
     let workers = workers_for(keys_left);
+    let mut pace_before = 0.0;
     let mut rest =
         batches.iter().flat_map(|keys| tasks(0..keys.size()).map(move |task| (keys, task)));
     while let Some((keys, task)) = rest.next() {
         let (started, count) = ((workers > 1).then(Instant::now), task.len());
         *kinds |= prober.insert(&mut *blocks, window(keys, task));
         keys_left -= count;
-        let insert = started.map(|started| Insert {
-            table_bytes: size_of_val(blocks) as u64,
-            blocks_per_key: prober.layout.blocks_per_key,
-            entries_per_key: prober.layout.blocks_per_key,
+        let Some(started) = started else { continue };
+        let pace = started.elapsed().as_nanos() as f64 / count as f64;
+        let insert = Insert {
+            layout: prober.layout,
             keys_left,
-            nanoseconds_per_key: started.elapsed().as_nanos() as f64 / count as f64,
+            // One task may have been slow for an interrupt, or for a cold cache.
+            nanoseconds_per_key: pace.min(std::mem::replace(&mut pace_before, pace)),
             workers,
-        });
-        if let Some(workers @ 2..) = insert.map(Insert::workers_to_use) {
+        };
+        if let workers @ 2.. = insert.workers_to_use() {
             let loader = Loader::new(prober, blocks, kinds, workers);
             return for_each_task(rest, workers, |(keys, task)| {
                 loader.insert_batch(window(keys, task))
@@ -72,12 +80,22 @@ pub(crate) fn par_insert<B: Keys + Sync>(
 /// ```
 pub struct Loader<'a> {
     partition: Partition,
-    workers: usize,
     filter_kinds: &'a mut Kinds,
     kinds: AtomicU8,
     ranges: Vec<Mutex<&'a mut [Block]>>,
-    /// The buckets that no call is using. They keep their entries from one call to the next.
+    seats: Vec<Seat>,
+    seats_taken: AtomicUsize,
+}
+
+/// What belongs to one worker. The first threads to insert take the seats.
+#[derive(Default)]
+#[repr(align(128))]
+struct Seat {
+    thread: OnceLock<ThreadId>,
+    /// Buckets that no call is using. They keep their entries from one call to the next.
     idle: Mutex<Vec<Buckets>>,
+    /// The entries of other workers' full buckets, with their ranges.
+    inbox: Mutex<Vec<(usize, Box<[Word]>)>>,
 }
 
 /// A panic in a caller's key leaves what these locks guard whole.
@@ -92,59 +110,106 @@ impl<'a> Loader<'a> {
         kinds: &'a mut Kinds,
         workers: usize,
     ) -> Self {
-        let ranges = (workers * RANGES_PER_WORKER).min(MAX_RANGES);
+        let is_few = prober.layout.places_per_key() == 1 && workers as u64 <= FEW_RANGES;
+        let ranges = if is_few { workers } else { (workers * RANGES_PER_WORKER).min(MAX_RANGES) };
         let partition = Partition::new(prober.clone(), ranges as u64);
         Self {
             ranges: blocks.chunks_mut(partition.range_blocks()).map(Mutex::new).collect(),
             partition,
-            workers,
             filter_kinds: kinds,
             kinds: AtomicU8::new(0),
-            idle: Mutex::default(),
+            seats: (0..workers).map(|_| Seat::default()).collect(),
+            seats_taken: AtomicUsize::new(0),
         }
     }
 
     /// Adds every key of a batch, on the calling thread.
     pub fn insert_batch(&self, keys: impl Keys) {
-        let mut lease = Lease { loader: self, buckets: lock(&self.idle).pop() };
-        let buckets = lease
-            .buckets
-            .get_or_insert_with(|| Buckets::new(&self.partition, SCRATCH_BYTES / self.workers));
-        let kinds = buckets.fill(&self.partition, keys, |range, words| self.set(range, words));
-        self.kinds.fetch_or(kinds.0, Relaxed);
+        let seat = self.seat();
+        let idle = &self.seats[seat.unwrap_or(0)].idle;
+        let mut lease = Lease { idle, buckets: lock(idle).pop() };
+        let new_buckets = || Buckets::new(&self.partition, BUCKET_BYTES / self.seats.len());
+        let buckets = lease.buckets.get_or_insert_with(new_buckets);
+        let kinds =
+            buckets.fill(&self.partition, keys, |range, words| self.deliver(seat, range, words));
+        if self.kinds.load(Relaxed) & kinds.0 != kinds.0 {
+            self.kinds.fetch_or(kinds.0, Relaxed);
+        }
     }
 
     /// Adds every key of a batch, on every thread of the current rayon pool.
     pub fn par_insert(&self, keys: impl Keys + Sync) {
         let insert = |task| self.insert_batch(window(&keys, task));
-        for_each_task(tasks(0..keys.size()), self.workers, insert);
+        for_each_task(tasks(0..keys.size()), self.seats.len(), insert);
+    }
+
+    /// The calling thread's, unless others have taken them all.
+    fn seat(&self) -> Option<usize> {
+        let me = std::thread::current().id();
+        let take = || {
+            self.seats_taken.fetch_add(1, Relaxed);
+            me
+        };
+        self.seats.iter().position(|seat| *seat.thread.get_or_init(take) == me)
+    }
+
+    fn owner(&self, range: usize) -> usize {
+        let seats = self.seats_taken.load(Relaxed);
+        let middle = (range as f64 + 0.5) * self.partition.range_blocks() as f64;
+        let share = middle / self.partition.prober.layout.blocks as f64;
+        ((share * seats as f64) as usize).min(seats - 1)
     }
 
     #[cold]
     #[inline(never)]
+    fn deliver(&self, sender: Option<usize>, range: usize, words: &[Word]) {
+        let owner = self.owner(range);
+        if Some(owner) == sender {
+            self.set(range, words);
+            return self.empty_inbox(owner);
+        }
+        let copy = words.into();
+        let mut inbox = lock(&self.seats[owner].inbox);
+        if inbox.len() < self.ranges.len().max(INBOX_BUCKETS) {
+            return inbox.push((range, copy));
+        }
+        drop(inbox);
+        self.set(range, words);
+    }
+
+    fn empty_inbox(&self, seat: usize) {
+        let next = || lock(&self.seats[seat].inbox).pop();
+        std::iter::from_fn(next).for_each(|(range, words)| self.set(range, &words));
+    }
+
     fn set(&self, range: usize, words: &[Word]) {
-        self.partition.set(&mut lock(&self.ranges[range]), words);
+        self.partition.set(range, &mut lock(&self.ranges[range]), words);
     }
 }
 
 /// Gives buckets back even if a key panics, since they hold the entries of earlier calls.
-struct Lease<'a, 'b> {
-    loader: &'a Loader<'b>,
+struct Lease<'a> {
+    idle: &'a Mutex<Vec<Buckets>>,
     buckets: Option<Buckets>,
 }
 
-impl Drop for Lease<'_, '_> {
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        lock(&self.loader.idle).extend(self.buckets.take());
+        lock(self.idle).extend(self.buckets.take());
     }
 }
 
 impl Drop for Loader<'_> {
     fn drop(&mut self) {
-        let idle = std::mem::take(&mut *lock(&self.idle));
-        for_each_task(0..self.ranges.len(), idle.len().min(self.workers), |range| {
-            let waiting = idle.iter().map(|buckets| buckets.waiting(range));
-            waiting.filter(|words| !words.is_empty()).for_each(|words| self.set(range, words));
+        let idle: Vec<Buckets> =
+            self.seats.iter().flat_map(|seat| std::mem::take(&mut *lock(&seat.idle))).collect();
+        let seats = *self.seats_taken.get_mut();
+        for_each_task(0..seats, seats, |seat| {
+            self.empty_inbox(seat);
+            for range in (0..self.ranges.len()).filter(|&range| self.owner(range) == seat) {
+                let waiting = idle.iter().map(|buckets| buckets.waiting(range));
+                waiting.filter(|words| !words.is_empty()).for_each(|words| self.set(range, words));
+            }
         });
         *self.filter_kinds |= Kinds(*self.kinds.get_mut());
     }
@@ -165,7 +230,9 @@ mod tests {
     fn any_number_of_workers_sets_the_bits_of_one() {
         const KEYS: usize = 1_100_003;
         let keys = 0..KEYS as u64;
-        for (capacity, rate) in [(10, 1e-6), (KEYS as u64, 1e-2), (3 * KEYS as u64, 1e-6)] {
+        for (capacity, rate) in
+            [(10, 1e-6), (KEYS as u64, 1e-2), (KEYS as u64, 1e-6), (3 * KEYS as u64, 1e-6)]
+        {
             let empty = BloomFilter::builder()
                 .build_planned(&Plan::for_rate(capacity, rate).unwrap())
                 .unwrap();

@@ -75,13 +75,25 @@ pub(crate) fn par_for_each_batch<K: Send>(
     keys: impl ParallelIterator<Item = K>,
     visit: impl Fn(Each<'_, K>) + Sync + Send,
 ) {
-    let gather = |mut batch: Vec<K>, key| {
-        if batch.len() == BATCH_KEYS {
-            visit(Each(&batch));
-            batch.clear();
+    /// Visits the rest when its part of the iterator ends.
+    struct Gathered<K, F: Fn(Each<'_, K>)>(Vec<K>, F);
+
+    impl<K, F: Fn(Each<'_, K>)> Drop for Gathered<K, F> {
+        fn drop(&mut self) {
+            if !std::thread::panicking() {
+                (self.1)(Each(&self.0));
+            }
         }
-        batch.push(key);
-        batch
-    };
-    keys.fold(Vec::new, gather).for_each(|rest| visit(Each(&rest)));
+    }
+
+    keys.for_each_init(
+        || Gathered(Vec::new(), &visit),
+        |Gathered(batch, visit), key| {
+            batch.push(key);
+            if batch.len() == BATCH_KEYS {
+                visit(Each(batch));
+                batch.clear();
+            }
+        },
+    );
 }

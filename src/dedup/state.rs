@@ -152,7 +152,8 @@ impl State {
             unused: [0; 3],
             idle_records,
         };
-        write_envelope(FileType::DedupState, fields, out)?;
+        let paged = stages().any(|(_, stage)| stage.filter.header.spec.paged);
+        write_envelope(FileType::DedupState, paged, fields, out)?;
         directory.iter().try_for_each(|part| out.write_all(part))?;
         let mut offset =
             (HEADER_BYTES + directory.iter().map(|part| part.len()).sum::<usize>()) as u64;
@@ -165,7 +166,7 @@ impl State {
     }
 
     fn read(stored: Stored<'_>) -> Result<Self> {
-        let fields: StateFields = stored.read_envelope(0, FileType::DedupState)?;
+        let (fields, _): (StateFields, _) = stored.read_envelope(0, FileType::DedupState)?;
         let mut offset = HEADER_BYTES as u64;
         let listed: Vec<StageFields> = read_next(&stored, &mut offset, fields.stages)?;
         let refused: Vec<u128> = read_next(&stored, &mut offset, fields.refused)?;

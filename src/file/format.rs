@@ -14,12 +14,16 @@ use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{HashAlgorithm, Hashing};
 use crate::key::{Kind, Kinds, Normalization};
-use crate::layout::{Header, Layout, Spec};
+use crate::layout::{Header, Layout, PAGE_BLOCKS, Spec};
 use crate::memory::Blocks;
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
 
 pub(crate) const HEADER_BYTES: usize = 128;
+
+/// The version of a file that holds a paged filter. Any other is written as version 1, which
+/// every release reads.
+const PAGED_VERSION: u16 = 2;
 
 /// What a Bloomline file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,9 +36,6 @@ pub enum FileType {
 }
 
 impl FileType {
-    /// Each type of file has its own version.
-    const VERSION: u16 = 1;
-
     pub(crate) fn description(self) -> &'static str {
         match self {
             Self::Filter => "a Bloomline filter",
@@ -62,7 +63,7 @@ struct Envelope {
     magic: [u8; 8],
     file_type: u16,
     version: u16,
-    /// Features that a reader must understand. Version 1 has none.
+    /// Features that a reader must understand. There are none yet.
     flags: u32,
     fields: [u64; 13],
     checksum: u64,
@@ -125,8 +126,12 @@ impl Stored<'_> {
         Ok(items)
     }
 
-    /// Checks the envelope at `offset`, and returns the fields in it.
-    pub(crate) fn read_envelope<F: Pod>(&self, offset: u64, expected: FileType) -> Result<F> {
+    /// Checks the envelope at `offset`, and returns the fields in it and whether it says paged.
+    pub(crate) fn read_envelope<F: Pod>(
+        &self,
+        offset: u64,
+        expected: FileType,
+    ) -> Result<(F, bool)> {
         let start: Vec<u8> =
             self.read_vec(offset, self.length.saturating_sub(offset).min(HEADER_BYTES as u64))?;
         let refuse = |reason: String| Err(Error::damaged(self.origin, reason));
@@ -142,8 +147,8 @@ impl Stored<'_> {
             Some(found) if found != expected => {
                 refuse(format!("{}, not {}", found.description(), expected.description()))
             }
-            Some(_) if envelope.version == FileType::VERSION && envelope.flags == 0 => {
-                Ok(bytemuck::cast(envelope.fields))
+            Some(_) if (1..=PAGED_VERSION).contains(&envelope.version) && envelope.flags == 0 => {
+                Ok((bytemuck::cast(envelope.fields), envelope.version == PAGED_VERSION))
             }
             _ => refuse(format!(
                 "written by a newer Bloomline (type {}, version {}, flags {:#x}); upgrade to read it",
@@ -155,13 +160,14 @@ impl Stored<'_> {
 
 pub(crate) fn write_envelope(
     file_type: FileType,
+    paged: bool,
     fields: impl Pod,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut envelope = Envelope {
         magic: MAGIC,
         file_type: file_type as u16,
-        version: FileType::VERSION,
+        version: if paged { PAGED_VERSION } else { 1 },
         flags: 0,
         fields: bytemuck::cast(fields),
         checksum: 0,
@@ -236,7 +242,7 @@ pub(crate) fn write_header(
         body_checksum,
         unused: [0; 5],
     };
-    write_envelope(FileType::Filter, fields, out)
+    write_envelope(FileType::Filter, spec.paged, fields, out)
 }
 
 /// The index is the seed, so that pieces cannot trade places.
@@ -248,8 +254,13 @@ fn piece_count(spec: &Spec) -> u64 {
     spec.blocks.div_ceil(PIECE_BLOCKS as u64)
 }
 
+/// Where the blocks start. A paged filter's pages are those of the file, and so of a map of it.
+pub(crate) fn body_offset(spec: &Spec) -> usize {
+    if spec.paged { PAGE_BLOCKS as usize * BLOCK_BYTES } else { HEADER_BYTES }
+}
+
 pub(crate) fn image_bytes(spec: &Spec) -> u64 {
-    HEADER_BYTES as u64 + spec.bytes() + 8 * piece_count(spec)
+    body_offset(spec) as u64 + spec.bytes() + 8 * piece_count(spec)
 }
 
 /// A stored filter whose header and checksums have been read, and whose blocks are all there.
@@ -263,10 +274,10 @@ pub(crate) struct Image<'a> {
 impl<'a> Image<'a> {
     /// The header at `offset`, and the checksum that it gives for the body.
     pub(crate) fn read_header(stored: Stored<'a>, offset: u64) -> Result<(Header, u64)> {
-        let fields: FilterFields = stored.read_envelope(offset, FileType::Filter)?;
+        let (fields, paged): (FilterFields, _) = stored.read_envelope(offset, FileType::Filter)?;
         let (hashing, kinds) = fields.hashing.decode(&stored)?;
         let blocks_per_key = fields.blocks_per_key.try_into().unwrap_or(0);
-        let spec = Spec::new(hashing, Layout { blocks: fields.blocks, blocks_per_key });
+        let spec = Spec::new(hashing, Layout { blocks: fields.blocks, blocks_per_key, paged });
         let header = Header { spec, capacity: fields.capacity, rate: fields.rate, kinds };
         header.check_in_range().map_err(|error| stored.damaged(error))?;
         Ok((header, fields.body_checksum))
@@ -274,7 +285,11 @@ impl<'a> Image<'a> {
 
     pub(crate) fn at(stored: Stored<'a>, offset: u64) -> Result<Self> {
         let (header, body_checksum) = Self::read_header(stored, offset)?;
-        let body = offset + HEADER_BYTES as u64;
+        let (header_end, body) =
+            (offset + HEADER_BYTES as u64, offset + body_offset(&header.spec) as u64);
+        if stored.read_vec::<u8>(header_end, body - header_end)?.iter().any(|&byte| byte != 0) {
+            return Err(stored.damaged("the padding after its header is not zero"));
+        }
         let checksums: Vec<u64> =
             stored.read_vec(body + header.spec.bytes(), piece_count(&header.spec))?;
         if xxh3_64(bytemuck::cast_slice(&checksums)) != body_checksum {
@@ -329,6 +344,7 @@ impl BloomFilter {
             });
         let checksums: &[u8] = bytemuck::cast_slice(&checksums);
         write_header(&self.header, xxh3_64(checksums), &mut out)?;
+        out.write_all(&vec![0; body_offset(&self.header.spec) - HEADER_BYTES])?;
         out.write_all(bytemuck::cast_slice(&self.blocks))?;
         out.write_all(checksums)
     }

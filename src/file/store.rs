@@ -9,7 +9,7 @@ use super::lock::{self, WriteLock};
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::file::format::{FileType, HEADER_BYTES, Image, Stored, claims_secret_seed};
+use crate::file::format::{FileType, HEADER_BYTES, Image, Stored, body_offset, claims_secret_seed};
 use crate::filter::{BloomFilter, Combine};
 use crate::hash::HashAlgorithm;
 use crate::layout::Header;
@@ -160,9 +160,14 @@ impl BloomFilter {
             );
             let image = Image::whole(stored)?;
             // SAFETY: the caller promises that the file stays as it is.
-            let blocks =
-                unsafe { Blocks::mapped(file, HEADER_BYTES, image.header.spec.bytes() as usize) }
-                    .map_err(failed())?;
+            let blocks = unsafe {
+                Blocks::mapped(
+                    file,
+                    body_offset(&image.header.spec),
+                    image.header.spec.bytes() as usize,
+                )
+            }
+            .map_err(failed())?;
             map_pieces(blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
                 image.verify_piece(index, piece)
             })

@@ -6,7 +6,7 @@ use super::BloomFilter;
 use crate::block::WORDS;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::layout::Layout;
+use crate::layout::{Layout, PAGE_BLOCKS};
 use crate::probe::Prober;
 use crate::simd::{Kernel, Lanes};
 
@@ -32,19 +32,24 @@ impl Estimate {
         let pieces =
             (0..blocks).step_by(PIECE_BLOCKS).map(|start| start..blocks.min(start + PIECE_BLOCKS));
         let counts = map_pieces(pieces, |blocks| {
-            prober.hasher.backend.run(Census { blocks, words: &words })
+            prober.hasher.backend.run(Census { layout, blocks, words: &words })
         });
         let set_bits: u64 = counts.iter().map(|count| count.0).sum();
-        let passing: u128 = counts.iter().map(|count| u128::from(count.1)).sum();
+        let passing: f64 = counts.iter().map(|count| count.1).sum();
         let fill = set_bits as f64 / (column_bits(layout) * WORDS as f64);
-        // Each entry sets one of the bits that are in the same word position across all blocks.
-        let entries = (-fill).ln_1p() / (-1.0 / column_bits(layout)).ln_1p();
-        let block_rate = passing as f64 / 64f64.powi(WORDS as i32) / layout.blocks as f64;
-        Self {
-            count: entries / f64::from(layout.blocks_per_key),
-            rate: block_rate.powi(layout.blocks_per_key as i32),
-            fill,
-        }
+        let blocks_per_key = layout.blocks_per_key as i32;
+        // Each entry sets one of the bits that are in the same word position across the blocks that
+        // it can fall in. This is the logarithm of the chance that a key leaves a given bit clear.
+        let (left_clear, rate) = if layout.paged {
+            let set_in_page = 1.0 - (1.0 - 1.0 / (64 * PAGE_BLOCKS) as f64).powi(blocks_per_key);
+            let pages = layout.pages() as f64;
+            ((-set_in_page / pages).ln_1p(), passing / pages)
+        } else {
+            let block_rate = passing / (blocks as f64 / PAGE_BLOCKS as f64);
+            let per_entry = (-1.0 / column_bits(layout)).ln_1p();
+            (per_entry * f64::from(blocks_per_key), block_rate.powi(blocks_per_key))
+        };
+        Self { count: (-fill).ln_1p() / left_clear, rate, fill }
     }
 }
 
@@ -52,28 +57,35 @@ fn column_bits(layout: Layout) -> f64 {
     64.0 * layout.blocks as f64
 }
 
-/// Counts the set bits of some blocks, and the patterns that pass them.
+/// Counts the set bits of some blocks, and sums the chance that each page of them passes a probe:
+/// of all of a key's entries in a paged table, and of one in a flat table.
 struct Census<'a, F> {
+    layout: Layout,
     blocks: Range<usize>,
     words: &'a F,
 }
 
 impl<F: Fn(usize) -> [u64; WORDS]> Kernel for Census<'_, F> {
-    type Output = (u64, u64);
+    type Output = (u64, f64);
 
     #[inline(always)]
-    fn run(self, _: impl Lanes) -> (u64, u64) {
-        // At most 2^48 patterns pass a block, so the sum over one piece fits.
-        let (mut set_bits, mut passing) = (0, 0);
-        for block in self.blocks {
-            let mut patterns = 1;
-            for word in (self.words)(block) {
-                set_bits += u64::from(word.count_ones());
-                patterns *= u64::from(word.count_ones());
+    fn run(self, _: impl Lanes) -> (u64, f64) {
+        const PROBES_OF_A_PAGE: f64 = (PAGE_BLOCKS * 64u64.pow(WORDS as u32)) as f64;
+        let entries = if self.layout.paged { self.layout.blocks_per_key } else { 1 };
+        let (mut set_bits, mut chances) = (0, 0.0);
+        for first in self.blocks.clone().step_by(PAGE_BLOCKS as usize) {
+            let mut passing = 0;
+            for block in first..self.blocks.end.min(first + PAGE_BLOCKS as usize) {
+                let mut patterns = 1;
+                for word in (self.words)(block) {
+                    set_bits += u64::from(word.count_ones());
+                    patterns *= u64::from(word.count_ones());
+                }
+                passing += patterns;
             }
-            passing += patterns;
+            chances += (passing as f64 / PROBES_OF_A_PAGE).powi(entries as i32);
         }
-        (set_bits, passing)
+        (set_bits, chances)
     }
 }
 
@@ -109,8 +121,11 @@ impl BloomFilter {
             (column_bits(self.prober.layout), f64::from(header.spec.blocks_per_key));
         // The variance of linear counting, averaged over columns that are nearly independent.
         let load = header.capacity as f64 * blocks_per_key / bits;
-        let deviation =
-            (bits * (load.exp_m1() - load) / (WORDS - 1) as f64).sqrt() / blocks_per_key;
+        let of_columns =
+            bits * (load.exp_m1() - load) / (WORDS - 1) as f64 / blocks_per_key.powi(2);
+        // Keys that spread unevenly over the pages set fewer bits.
+        let pages = if header.spec.paged { self.prober.layout.pages() } else { 0 };
+        let deviation = (of_columns + pages as f64 * load * load / 2.0).sqrt();
         if estimate.rate <= header.rate
             || estimate.count <= header.capacity as f64 + NOISE_DEVIATIONS * deviation + 0.5
         {

@@ -1,5 +1,7 @@
 //! Hashing a batch eight keys at a time.
 
+use std::ops::RangeBounds;
+
 use super::hasher::KeyHasher;
 use crate::block::WORDS;
 use crate::key::{Canonical, Digest, Key, Keys, Kind, Kinds, LaneParts, Parts};
@@ -26,12 +28,20 @@ impl Occupied {
                 visit(lane);
             }
         } else {
-            let mut left = self.0;
-            while left != 0 {
-                visit(left.trailing_zeros() as usize % WORDS);
-                left &= left - 1;
+            for lane in self.lanes() {
+                visit(lane);
             }
         }
+    }
+
+    #[inline(always)]
+    fn lanes(self) -> impl Iterator<Item = usize> {
+        let mut left = self.0;
+        std::iter::from_fn(move || {
+            let lane = (left != 0).then(|| left.trailing_zeros() as usize % WORDS)?;
+            left &= left - 1;
+            Some(lane)
+        })
     }
 }
 
@@ -96,6 +106,25 @@ impl<B: Keys> DigestSource for Hashed<'_, B> {
     }
 }
 
+/// Binds the texts of eight keys, with a stand-in for a missing one, or returns `None` at the first
+/// key that is no text of such a length. It is spelt out so that the keys stay in registers.
+macro_rules! texts {
+    (let ($texts:ident, $occupied:ident) = $keys:ident[$start:ident], each of $lengths:expr, or $blank:expr) => {
+        let mut $occupied = 0;
+        texts!($keys, $start, $occupied, $lengths, $blank; h 7, g 6, f 5, e 4, d 3, c 2, b 1, a 0);
+        let $texts = [a, b, c, d, e, f, g, h];
+    };
+    ($keys:ident, $start:ident, $occupied:ident, $lengths:expr, $blank:expr; $($key:ident $lane:literal),+) => {$(
+        let $key = $keys.key($start + $lane);
+        $occupied |= u8::from($key.is_some()) << $lane;
+        let $key: &[u8] = match $key.as_ref().map(Key::canonical) {
+            Some(Canonical::Bytes(text)) if ($lengths).contains(&text.len()) => text,
+            Some(_) => return None,
+            None => $blank,
+        };
+    )+};
+}
+
 impl<L: Lanes> Group<L> {
     #[inline(always)]
     fn hash(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Self {
@@ -105,6 +134,9 @@ impl<L: Lanes> Group<L> {
                 return group;
             }
             if let Some(group) = Self::of_medium_text(lanes, hasher, keys, start) {
+                return group;
+            }
+            if let Some(group) = Self::of_short_text(lanes, hasher, keys, start) {
                 return group;
             }
         }
@@ -159,28 +191,26 @@ impl<L: Lanes> Group<L> {
         keys: &impl Keys,
         start: usize,
     ) -> Option<Self> {
-        #[inline(always)]
-        fn medium(key: &Option<impl Key>) -> Option<&[u8]> {
-            match key.as_ref().map(Key::canonical) {
-                Some(Canonical::Bytes(text)) if MEDIUM_BYTES.contains(&text.len()) => Some(text),
-                Some(_) => None,
-                None => Some(&[0; 32]),
-            }
-        }
-        let mut occupied = 0;
         let (seed, secret) = hasher.text_xxh3_secret()?;
-        // Spelt out, so that the keys stay in registers and the first misfit ends the attempt.
-        macro_rules! texts {
-            ($($key:ident at $lane:literal),+) => {
-                $(
-                    let $key = keys.key(start + $lane);
-                    occupied |= u8::from($key.is_some()) << $lane;
-                    let $key = medium(&$key)?;
-                )+
-            };
+        texts!(let (texts, occupied) = keys[start], each of MEDIUM_BYTES, or &[0; 32]);
+        let (low, high) = xxh3_128_of_medium(lanes, texts, seed, secret);
+        Some(Self::of_kind(Kind::Text, low, high, occupied))
+    }
+
+    /// Likewise if most are short, as words and addresses are. The others are hashed one by one.
+    #[inline(always)]
+    fn of_short_text(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Option<Self> {
+        let (seed, _) = hasher.text_xxh3_secret()?;
+        texts!(let (texts, occupied) = keys[start], each of .., or &[0; 8]);
+        let ((mut low, mut high), short) = lanes.xxh3_128_of_short(texts, seed)?;
+        if short != u8::MAX {
+            let (mut lows, mut highs) = (lanes.store(low), lanes.store(high));
+            for lane in Occupied(!short).lanes() {
+                let digest = hasher.digest(keys.key(start + lane)?);
+                (lows[lane], highs[lane]) = (digest.low, digest.high);
+            }
+            (low, high) = (lanes.load(lows), lanes.load(highs));
         }
-        texts!(h at 7, g at 6, f at 5, e at 4, d at 3, c at 2, b at 1, a at 0);
-        let (low, high) = xxh3_128_of_medium(lanes, [a, b, c, d, e, f, g, h], seed, secret);
         Some(Self::of_kind(Kind::Text, low, high, occupied))
     }
 

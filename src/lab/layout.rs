@@ -10,6 +10,7 @@ use super::{ClassicFilter, Filter, Hash, Scheme, model};
 use crate::block::{BLOCK_BYTES, WORDS};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
+use crate::layout::{PAGE_BLOCKS, is_paged_by_default};
 use crate::layout::{Plan, check_rate};
 use crate::simd::{Backend, SimdLevel};
 
@@ -103,7 +104,8 @@ impl Layout {
             Self::BlockFree | Self::BlockDouble => model::blocked(bits_per_key, 1, 512, probes),
             Self::Split512 | Self::Engine => {
                 let (blocks, keys) = (1 << 32, (LINE_BITS << 32) as f64 / bits_per_key);
-                engine_plan(blocks, probes / WORDS as u32).expected_rate(keys as u64)
+                let flat = Plan { paged: false, ..engine_plan(blocks, probes / WORDS as u32) };
+                flat.expected_rate(keys as u64)
             }
         }
     }
@@ -111,7 +113,8 @@ impl Layout {
 
 /// A plan of this shape. Its capacity and rate are only recorded in the header.
 fn engine_plan(blocks: u64, blocks_per_key: u32) -> Plan {
-    Plan { capacity: 0, rate: crate::DEFAULT_RATE, blocks, blocks_per_key }
+    let paged = is_paged_by_default(blocks, blocks_per_key);
+    Plan { capacity: 0, rate: crate::DEFAULT_RATE, blocks, blocks_per_key, paged }
 }
 
 /// The name that [`FromStr`] and `--layout` take.
@@ -179,9 +182,10 @@ impl Design {
         })
     }
 
-    /// The same bits per key for another number of keys.
+    /// The same bits per key for another number of keys, in whole pages.
     pub(super) fn with_capacity(self, capacity: u64) -> Self {
-        Self { capacity, lines: (self.lines * capacity).div_ceil(self.capacity), ..self }
+        let lines = (self.lines * capacity).div_ceil(self.capacity).next_multiple_of(PAGE_BLOCKS);
+        Self { capacity, lines, ..self }
     }
 
     pub(super) fn bits_per_key(self) -> f64 {
@@ -199,7 +203,12 @@ impl Design {
 
     /// The model's rate at capacity.
     pub(super) fn expected_rate(self) -> f64 {
-        self.layout.expected_rate(self.bits_per_key(), self.probes)
+        match self.layout {
+            Layout::Engine => {
+                engine_plan(self.lines, self.lines_per_key()).expected_rate(self.capacity)
+            }
+            other => other.expected_rate(self.bits_per_key(), self.probes),
+        }
     }
 
     fn bits(self) -> u64 {

@@ -6,7 +6,9 @@ mod spec;
 mod walk;
 
 pub(crate) use plan::check_rate;
+#[cfg(feature = "lab")]
+pub(crate) use plan::is_paged_by_default;
 pub use plan::{MIN_RATE, Plan};
 pub use spec::{Header, Spec};
 pub(crate) use spec::{check_no_differences, difference};
-pub(crate) use walk::{Entries, Layout, MAX_BLOCKS_PER_KEY, Walk};
+pub(crate) use walk::{Entries, Layout, MAX_BLOCKS_PER_KEY, PAGE_BLOCKS, Walk};

@@ -1,7 +1,7 @@
 //! The smallest table that keeps a promise.
 
 use super::model::{expected_rate, promised_rate};
-use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
+use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY, PAGE_BLOCKS};
 use crate::block::{BLOCK_BYTES, WORDS};
 use crate::error::{Error, Result};
 
@@ -9,7 +9,10 @@ use crate::error::{Error, Result};
 pub const MIN_RATE: f64 = 1e-15;
 
 /// One cache miss fewer per key is worth this much more memory.
-const FEWER_BLOCKS_PREMIUM: f64 = 1.03;
+const FEWER_BLOCKS_PREMIUM: f64 = 1.05;
+
+/// From 8 MiB, a table outgrows the processor's cache of address translations.
+const PAGED_FROM_BLOCKS: u64 = (8 << 20) / BLOCK_BYTES as u64;
 
 /// A memory budget that gives no better is refused. So near 1, rounding would pick the layout.
 const USELESS_RATE: f64 = 0.99;
@@ -18,8 +21,8 @@ const USELESS_RATE: f64 = 0.99;
 ///
 /// ```
 /// let plan = bloomline::Plan::for_rate(1_000_000_000, 1e-6)?;
-/// assert_eq!(plan.blocks_per_key, 3);
-/// assert!(plan.bits_per_key() < 30.5);
+/// assert_eq!((plan.blocks_per_key, plan.paged), (2, true));
+/// assert!(plan.bits_per_key() < 32.0);
 /// # Ok::<(), bloomline::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +36,9 @@ pub struct Plan {
     pub blocks: u64,
     /// The number of blocks that each key touches.
     pub blocks_per_key: u32,
+    /// Whether those are all in one 4 KiB page, which is faster for a large table. It takes effect
+    /// only with several blocks per key, and a multiple of 64 blocks.
+    pub paged: bool,
 }
 
 impl Plan {
@@ -46,11 +52,11 @@ impl Plan {
     pub fn for_memory(capacity: u64, bytes: u64) -> Result<Self> {
         let blocks = (bytes / BLOCK_BYTES as u64).min(MAX_BLOCKS);
         let best = (1..=MAX_BLOCKS_PER_KEY)
-            .map(|blocks_per_key| Self {
-                capacity,
-                rate: promised_rate(Layout { blocks, blocks_per_key }, capacity),
-                blocks,
-                blocks_per_key,
+            .map(|blocks_per_key| {
+                let paged = is_paged_by_default(blocks, blocks_per_key);
+                let blocks = if paged { blocks - blocks % PAGE_BLOCKS } else { blocks };
+                let layout = Layout { blocks, blocks_per_key, paged };
+                Self::new(capacity, promised_rate(layout, capacity), layout)
             })
             .min_by(|a, b| a.rate.total_cmp(&b.rate))
             .filter(|plan| plan.rate < USELESS_RATE)
@@ -92,22 +98,23 @@ impl Plan {
     }
 
     fn smallest(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
-        let keeps_rate =
-            |blocks| promised_rate(Layout { blocks, blocks_per_key }, capacity) <= rate;
+        let keeps_rate = |layout| promised_rate(layout, capacity) <= rate;
+        let flat = |blocks| Layout { blocks, blocks_per_key, paged: false };
         // No filter needs fewer than log2(1/rate) bits per key.
-        let mut too_few = ((capacity as f64 * -rate.log2() / 512.0) as u64).min(MAX_BLOCKS);
-        let mut enough = (too_few * 2).clamp(1, MAX_BLOCKS);
-        while !keeps_rate(enough) {
-            if enough == MAX_BLOCKS {
-                return None;
-            }
-            (too_few, enough) = (enough, (enough * 2).min(MAX_BLOCKS));
+        let too_few = (capacity as f64 * -rate.log2() / 512.0) as u64;
+        let blocks = least(too_few, MAX_BLOCKS, |blocks| keeps_rate(flat(blocks)))?;
+        if !is_paged_by_default(blocks, blocks_per_key) {
+            return Some(Self::new(capacity, rate, flat(blocks)));
         }
-        while enough - too_few > 1 {
-            let middle = too_few.midpoint(enough);
-            if keeps_rate(middle) { enough = middle } else { too_few = middle }
-        }
-        Some(Self { capacity, rate, blocks: enough, blocks_per_key })
+        let paged = |pages| Layout { paged: true, ..flat(pages * PAGE_BLOCKS) };
+        let (too_few, most) = ((blocks - 1) / PAGE_BLOCKS, MAX_BLOCKS / PAGE_BLOCKS);
+        let pages = least(too_few, most, |pages| keeps_rate(paged(pages)))?;
+        Some(Self::new(capacity, rate, paged(pages)))
+    }
+
+    pub(crate) fn new(capacity: u64, rate: f64, layout: Layout) -> Self {
+        let Layout { blocks, blocks_per_key, paged } = layout;
+        Self { capacity, rate, blocks, blocks_per_key, paged }
     }
 
     /// The size of the table in bytes.
@@ -126,8 +133,31 @@ impl Plan {
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key }
+        let flat =
+            Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key, paged: false };
+        Layout { paged: self.paged && flat.can_be_paged(), ..flat }
     }
+}
+
+pub(crate) fn is_paged_by_default(blocks: u64, blocks_per_key: u32) -> bool {
+    blocks_per_key > 1 && blocks >= PAGED_FROM_BLOCKS
+}
+
+/// The least count above `too_few`, and up to `most`, that is enough.
+fn least(too_few: u64, most: u64, is_enough: impl Fn(u64) -> bool) -> Option<u64> {
+    let mut too_few = too_few.min(most);
+    let mut enough = (too_few * 2).clamp(1, most);
+    while !is_enough(enough) {
+        if enough == most {
+            return None;
+        }
+        (too_few, enough) = (enough, (enough * 2).min(most));
+    }
+    while enough - too_few > 1 {
+        let middle = too_few.midpoint(enough);
+        if is_enough(middle) { enough = middle } else { too_few = middle }
+    }
+    Some(enough)
 }
 
 pub(crate) fn check_rate(rate: f64) -> Result<()> {

@@ -17,6 +17,8 @@ pub struct Spec {
     pub blocks: u64,
     /// The number of blocks that each key touches.
     pub blocks_per_key: u32,
+    /// Whether those are all in one 4 KiB page.
+    pub paged: bool,
     /// The hash.
     pub hash: HashAlgorithm,
     /// The seed, or for SipHash the key.
@@ -26,9 +28,10 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub(crate) fn new(hashing: Hashing, Layout { blocks, blocks_per_key }: Layout) -> Self {
+    pub(crate) fn new(hashing: Hashing, layout: Layout) -> Self {
+        let Layout { blocks, blocks_per_key, paged } = layout;
         let Hashing { algorithm: hash, seed, normalization } = hashing;
-        Self { blocks, blocks_per_key, hash, seed, normalization }
+        Self { blocks, blocks_per_key, paged, hash, seed, normalization }
     }
 
     /// The part that decides a key's digest.
@@ -37,7 +40,7 @@ impl Spec {
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key }
+        Layout { blocks: self.blocks, blocks_per_key: self.blocks_per_key, paged: self.paged }
     }
 
     /// The size of the table in bytes.
@@ -47,15 +50,21 @@ impl Spec {
 
     /// Fails with [`Error::Mismatch`], naming each difference, unless the specs are equal.
     pub fn check_same(&self, other: &Self) -> Result<()> {
+        let layout = |spec: &Self| if spec.paged { "paged" } else { "flat" };
         let differences = [
             difference("size in blocks", self.blocks, other.blocks),
             difference("blocks per key", self.blocks_per_key, other.blocks_per_key),
+            difference("layout", layout(self), layout(other)),
             difference("hash", self.hash, other.hash),
             // A SipHash seed is a secret, and messages end up in logs.
             (self.seed != other.seed).then(|| "seed".to_owned()),
             difference("normalisation", self.normalization, other.normalization),
         ];
-        check_no_differences("the filters differ in", differences)
+        check_no_differences("the filters differ in", differences).map_err(|error| {
+            Error::Mismatch(format!(
+                "{error}; build one like the other, with `--like`, `BloomFilter::like` or `empty_like`"
+            ))
+        })
     }
 }
 
@@ -111,6 +120,7 @@ impl Header {
     pub(crate) fn check_in_range(&self) -> Result<()> {
         let in_range = (1..=MAX_BLOCKS).contains(&self.spec.blocks)
             && (1..=MAX_BLOCKS_PER_KEY).contains(&self.spec.blocks_per_key)
+            && (!self.spec.paged || self.spec.layout().can_be_paged())
             && self.rate > 0.0
             && self.rate < 1.0;
         if in_range {

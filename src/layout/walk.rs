@@ -1,10 +1,11 @@
 //! From a digest to its entries: the blocks of a key, and the pattern of bits in each.
 //!
-//! With h1 and h2 the low and high halves, entry i is in the block that the fraction
-//! (h1 + i * rotl(h2, 32)) / 2^64 points to. The first pattern is h2; each next one is
-//! (pattern ^ h1) * [`PATTERN_MIX`].
+//! With h1 and h2 the low and high halves, the first pattern is h2, and each next one is
+//! (pattern ^ h1) * [`PATTERN_MIX`]. In a flat table, entry i is in the block that the fraction
+//! (h1 + i * rotl(h2, 32)) / 2^64 points to. In a paged one, h1 / 2^64 points to a page, and spare
+//! bits of each pattern to a block in it: the key then costs one address translation.
 
-use crate::block::WORDS;
+use crate::block::{SPARE_PATTERN_BITS, WORDS};
 use crate::simd::Lanes;
 
 /// One pebibyte of blocks. Indices this small survive the trip through `f64`.
@@ -13,6 +14,12 @@ pub(super) const MAX_BLOCKS: u64 = 1 << 44;
 /// A block of the best size passes one probe in 256, so this many cover rates far below the
 /// smallest share of the lowest rate that a growing filter gives to a stage.
 pub(crate) const MAX_BLOCKS_PER_KEY: u32 = 16;
+
+/// The blocks in 4 KiB, the smallest page of memory.
+pub(crate) const PAGE_BLOCKS: u64 = 64;
+
+/// Brings down the best-mixed spare bits of a pattern, which pick its block in a page.
+const IN_PAGE_SHIFT: u32 = SPARE_PATTERN_BITS - PAGE_BLOCKS.ilog2();
 
 /// 2^64 divided by the golden ratio, which is odd.
 const PATTERN_MIX: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -27,6 +34,8 @@ pub(crate) trait Arithmetic: Copy {
     fn mix(self, a: Self::Value, b: Self::Value, multiplier: u64) -> Self::Value;
     /// `fraction * range / 2^64`.
     fn scale(self, fraction: Self::Value, range: u64) -> Self::Value;
+    /// The block that `pattern` picks in the page of `block`.
+    fn within_page(self, block: Self::Value, pattern: Self::Value) -> Self::Value;
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +62,11 @@ impl Arithmetic for Scalar {
     #[inline(always)]
     fn scale(self, fraction: u64, range: u64) -> u64 {
         ((u128::from(fraction) * u128::from(range)) >> 64) as u64
+    }
+
+    #[inline(always)]
+    fn within_page(self, block: u64, pattern: u64) -> u64 {
+        block & !(PAGE_BLOCKS - 1) | pattern >> IN_PAGE_SHIFT & (PAGE_BLOCKS - 1)
     }
 }
 
@@ -83,6 +97,12 @@ impl<L: Lanes> Arithmetic for L {
         let range = self.splat(range);
         let carry = self.opaque(self.shr(self.mul_halves(fraction, range), 32));
         self.shr(self.add(self.mul_halves(self.shr(fraction, 32), range), carry), 32)
+    }
+
+    #[inline(always)]
+    fn within_page(self, block: L::Vector, pattern: L::Vector) -> L::Vector {
+        let offset = self.and(self.shr(pattern, IN_PAGE_SHIFT), self.splat(PAGE_BLOCKS - 1));
+        self.or(self.and(block, self.splat(!(PAGE_BLOCKS - 1))), offset)
     }
 }
 
@@ -123,6 +143,8 @@ pub(crate) trait Walk: Copy {
 pub(crate) struct Layout {
     pub(crate) blocks: u64,
     pub(crate) blocks_per_key: u32,
+    /// Whether all the blocks of a key are in one page. See [`Layout::can_be_paged`].
+    pub(crate) paged: bool,
 }
 
 /// A place among the entries of one key, or of eight keys in step.
@@ -130,24 +152,40 @@ pub(crate) struct Position<A: Arithmetic> {
     low: A::Value,
     stride: A::Value,
     fraction: A::Value,
+    block: A::Value,
     pattern: A::Value,
 }
 
 impl Layout {
-    #[inline(always)]
-    fn first<A: Arithmetic>(self, math: A, low: A::Value, high: A::Value) -> Position<A> {
-        Position { low, stride: math.swap_halves(high), fraction: low, pattern: high }
+    pub(crate) fn can_be_paged(self) -> bool {
+        self.blocks_per_key > 1 && self.blocks.is_multiple_of(PAGE_BLOCKS)
+    }
+
+    /// The parts of the table, far from each other, that a key touches.
+    pub(crate) fn places_per_key(self) -> u32 {
+        if self.paged { 1 } else { self.blocks_per_key }
+    }
+
+    pub(crate) fn pages(self) -> u64 {
+        self.blocks / PAGE_BLOCKS
     }
 
     #[inline(always)]
-    fn block<A: Arithmetic>(self, math: A, position: &Position<A>) -> A::Value {
-        math.scale(position.fraction, self.blocks)
+    fn first<A: Arithmetic>(self, math: A, low: A::Value, high: A::Value) -> Position<A> {
+        let block = math.scale(low, self.blocks);
+        let block = if self.paged { math.within_page(block, high) } else { block };
+        Position { low, stride: math.swap_halves(high), fraction: low, block, pattern: high }
     }
 
     #[inline(always)]
     fn next<A: Arithmetic>(self, math: A, position: &mut Position<A>) {
-        position.fraction = math.sum(position.fraction, position.stride);
         position.pattern = math.mix(position.pattern, position.low, PATTERN_MIX);
+        position.block = if self.paged {
+            math.within_page(position.block, position.pattern)
+        } else {
+            position.fraction = math.sum(position.fraction, position.stride);
+            math.scale(position.fraction, self.blocks)
+        };
     }
 
     /// The block and the pattern of a key that has one block.
@@ -161,7 +199,7 @@ impl Layout {
     pub(crate) fn entries_of(self, low: u64, high: u64) -> impl Iterator<Item = (u64, u64)> {
         let mut position = self.first(Scalar, low, high);
         (0..self.blocks_per_key).map(move |_| {
-            let entry = (self.block(Scalar, &position), position.pattern);
+            let entry = (position.block, position.pattern);
             self.next(Scalar, &mut position);
             entry
         })
@@ -178,7 +216,7 @@ impl Walk for Layout {
 
     #[inline(always)]
     fn entries<L: Lanes>(self, lanes: L, position: &Position<L>) -> Entries {
-        Entries::new(lanes, self.block(lanes, position), position.pattern)
+        Entries::new(lanes, position.block, position.pattern)
     }
 
     #[inline(always)]
@@ -222,7 +260,8 @@ mod tests {
             for key in 0..BINS * PER_BIN {
                 let digest = xxh3_128(&key.to_le_bytes());
                 let (low, high) = (digest as u64, (digest >> 64) as u64);
-                let layout = Layout { blocks, blocks_per_key: 1 + key as u32 % 4 };
+                let flat = Layout { blocks, blocks_per_key: 1 + key as u32 % 4, paged: false };
+                let layout = Layout { paged: flat.can_be_paged() && key % 8 < 4, ..flat };
                 let (block, _) = layout.entries_of(low, high).last().unwrap();
                 by_range[(block * BINS / blocks) as usize] += 1;
                 by_residue[(block % BINS) as usize] += 1;

@@ -1,6 +1,6 @@
 //! Kernels that set bits.
 
-use super::pipeline::{Pipeline, Slot, needs_pipeline};
+use super::pipeline::{Pipeline, Slot, needs_pipeline, needs_prefetch};
 use super::table::{Settable, TableMut};
 use crate::block::{Block, WORDS};
 use crate::hash::DigestSource;
@@ -15,8 +15,8 @@ pub(crate) fn insert<S: DigestSource>(
     table: impl TableMut,
     source: S,
 ) -> S::Seen {
-    if needs_pipeline(&table, source.len()) {
-        backend.run(Pipelined { walk, table, source })
+    if needs_pipeline(source.len()) {
+        backend.run(Pipelined { prefetches: needs_prefetch(&table), walk, table, source })
     } else {
         backend.run(Direct { walk, table, source })
     }
@@ -24,7 +24,7 @@ pub(crate) fn insert<S: DigestSource>(
 
 /// Hands over the entries of all the digests, eight at a time, with the first one's position.
 #[inline(always)]
-pub(crate) fn for_each_slot<S: DigestSource>(
+fn for_each_slot<S: DigestSource>(
     lanes: impl Lanes,
     walk: impl Walk,
     mut source: S,
@@ -81,6 +81,7 @@ impl<W: Walk, T: TableMut, S: DigestSource> Kernel for Direct<W, T, S> {
 pub(super) struct Pipelined<W, T, S> {
     pub(super) walk: W,
     pub(super) table: T,
+    pub(super) prefetches: bool,
     pub(super) source: S,
 }
 
@@ -89,8 +90,8 @@ impl<W: Walk, T: TableMut, S: DigestSource> Kernel for Pipelined<W, T, S> {
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> S::Seen {
-        let Self { walk, mut table, source } = self;
-        let mut pipeline = Pipeline::new(&table);
+        let Self { walk, mut table, prefetches, source } = self;
+        let mut pipeline = Pipeline::new(&table, prefetches);
         let seen = for_each_slot(
             lanes,
             walk,
@@ -151,7 +152,7 @@ impl<S: DigestSource> Kernel for InsertNew<'_, S> {
         }
 
         let Self { layout, blocks, source, new } = self;
-        let mut pipeline = Pipeline::new(&blocks);
+        let mut pipeline = Pipeline::new(&blocks, needs_prefetch(&blocks));
         let seen = for_each_slot(
             lanes,
             layout,

@@ -9,7 +9,6 @@ mod prober;
 mod query;
 mod table;
 
-pub(crate) use insert::for_each_slot;
 pub(crate) use prober::{Prober, check_one_answer_per_key};
 pub(crate) use table::{Line, Word};
 #[cfg(feature = "lab")]

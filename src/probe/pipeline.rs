@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::table::Table;
-use crate::block::{BLOCK_BYTES, Block, WORDS};
+use crate::block::{Block, WORDS};
 use crate::hash::Occupied;
 use crate::layout::{Entries, MAX_BLOCKS_PER_KEY};
 use crate::simd::prefetch;
@@ -12,19 +12,23 @@ use crate::simd::prefetch;
 /// misses is full.
 const DEPTH: usize = 16;
 
-/// Whether a batch repays the queue. A small table stays in L2, and the misses of two groups overlap
-/// by themselves.
+/// Whether a batch repays the queue. The misses of two groups overlap by themselves.
 #[inline(always)]
-pub(super) fn needs_pipeline(table: &impl Table, keys: usize) -> bool {
-    const CACHED_BYTES: usize = 512 << 10;
-    table.span().len() > CACHED_BYTES / BLOCK_BYTES && keys > 2 * WORDS
+pub(super) fn needs_pipeline(keys: usize) -> bool {
+    keys > 2 * WORDS
+}
+
+/// A small table stays in L2, where a prefetch only costs an instruction.
+#[inline(always)]
+pub(super) fn needs_prefetch(table: &impl Table) -> bool {
+    table.span().len() > (512 << 10) / size_of::<Block>()
 }
 
 /// Eight entries, and whatever the caller needs back with them.
 #[derive(Clone, Copy)]
-pub(crate) struct Slot<T> {
-    pub(crate) entries: Entries,
-    pub(crate) occupied: Occupied,
+pub(super) struct Slot<T> {
+    pub(super) entries: Entries,
+    pub(super) occupied: Occupied,
     pub(super) note: T,
 }
 
@@ -34,13 +38,14 @@ pub(super) struct Pipeline<T> {
     slots: ArrayVec<Slot<T>, DEPTH>,
     pushed: usize,
     popped: usize,
-    table: *const Block,
+    table: Option<*const Block>,
 }
 
 impl<T: Copy> Pipeline<T> {
     #[inline(always)]
-    pub(super) fn new(table: &impl Table) -> Self {
-        Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table: table.span().cast() }
+    pub(super) fn new(table: &impl Table, prefetches: bool) -> Self {
+        let table = prefetches.then_some(table.span().cast());
+        Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table }
     }
 
     /// Queues a slot. Call [`pop`](Self::pop) first, so that there is room.
@@ -53,8 +58,10 @@ impl<T: Copy> Pipeline<T> {
             Some(used) => *used = slot,
             None => self.slots.push(slot),
         }
-        for block in self.slots[index].entries.blocks {
-            prefetch(self.table.wrapping_add(block as usize));
+        if let Some(table) = self.table {
+            for block in self.slots[index].entries.blocks {
+                prefetch(table.wrapping_add(block as usize));
+            }
         }
     }
 

@@ -75,7 +75,7 @@ impl Prober {
     #[inline(always)]
     pub(crate) fn insert_far(&self, walk: impl Walk, table: &mut [Block], digests: impl Keys) {
         let source = self.hasher.source(digests, false);
-        self.hasher.backend.run(insert::Pipelined { walk, table, source });
+        self.hasher.backend.run(insert::Pipelined { walk, table, prefetches: true, source });
     }
 
     /// Inserts `keys` in order, and sets `new` where a key set a bit. Returns the kinds met.
@@ -113,8 +113,9 @@ impl Prober {
     #[inline(always)]
     pub(crate) fn contains_key(&self, lines: &[impl Line], key: impl Key) -> bool {
         let digest = self.hasher.digest(&key);
+        // Not `||`, which would branch on the answer.
         self.contains_one(lines, digest)
-            || (digest.has_other_spellings() && self.contains_other_spelling(lines, key))
+            | (digest.has_other_spellings() && self.contains_other_spelling(lines, key))
     }
 
     #[cold]
@@ -150,7 +151,10 @@ impl Prober {
         check_one_answer_per_key(&keys, found);
         if found.len() < GROUP_FROM_KEYS {
             for (index, found) in found.iter_mut().enumerate() {
-                *found = keys.key(index).is_some_and(|key| self.contains_key(lines, key));
+                *found = match keys.key(index) {
+                    Some(key) => self.contains_key(lines, key),
+                    None => false,
+                };
             }
             return;
         }

@@ -1,7 +1,7 @@
 //! Kernels that test bits.
 
 use super::gather::Gather;
-use super::pipeline::{Pipeline, Slot, needs_pipeline};
+use super::pipeline::{Pipeline, Slot, needs_pipeline, needs_prefetch};
 use super::table::Table;
 use crate::block::WORDS;
 use crate::hash::{DigestSource, Occupied};
@@ -17,7 +17,7 @@ pub(crate) fn contains<S: DigestSource>(
     source: S,
     found: &mut [bool],
 ) -> S::Seen {
-    if needs_pipeline(&table, source.len()) {
+    if needs_pipeline(source.len()) {
         backend.run(Contains::<_, _, _, true> { walk, table, source, found })
     } else {
         backend.run(Contains::<_, _, _, false> { walk, table, source, found })
@@ -72,8 +72,10 @@ impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, true> 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> S::Seen {
         let (Self { walk, table, mut source, found }, mut start) = (self, 0);
-        let mut first = Pipeline::new(&table);
-        let mut survivors = Survivors { walk, gathered: None, pipeline: Pipeline::new(&table) };
+        let prefetches = needs_prefetch(&table);
+        let mut first = Pipeline::new(&table, prefetches);
+        let mut survivors =
+            Survivors { walk, gathered: None, pipeline: Pipeline::new(&table, prefetches) };
         while start < source.len() {
             if let Some(slot) = first.pop(false) {
                 survivors.answer(lanes, &table, slot, found);

@@ -3,6 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::avx2::Avx2;
+use super::xxh3::State;
 use super::{Kernel, Lanes};
 use crate::block::{SLICE_SHIFTS, WORDS};
 
@@ -87,6 +88,11 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn xxh3_128_of_short(self, texts: [&[u8]; WORDS], seed: u64) -> Option<(State<Self>, u8)> {
+        super::xxh3_short::xxh3_128_of_short(self, texts, seed)
+    }
+
+    #[inline(always)]
     fn covers_each(self, mut block_and_mask: impl FnMut(usize) -> (__m512i, __m512i)) -> u8 {
         // SAFETY: `self` proves AVX-512.
         unsafe {
@@ -124,6 +130,18 @@ impl Lanes for Avx512 {
             };
             let before = (bits & ((1 << skipped) - 1)).count_ones() as usize;
             out[before..][..16].copy_from_slice(&bytemuck::cast::<_, [u32; 16]>(chosen));
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(self, a: __m512i, b: __m512i) -> [__m512i; 2] {
+        let (front, back) = ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15]);
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            [
+                _mm512_permutex2var_epi64(a, self.load(front), b),
+                _mm512_permutex2var_epi64(a, self.load(back), b),
+            ]
         }
     }
 

@@ -7,6 +7,8 @@ mod avx2;
 mod avx512;
 mod portable;
 mod xxh3;
+#[cfg(target_arch = "x86_64")]
+mod xxh3_short;
 
 use std::fmt;
 use std::str::FromStr;
@@ -79,6 +81,22 @@ pub(crate) trait Lanes: Copy {
     fn load_pairs(self, pairs: [&[u8; 16]; WORDS]) -> (Self::Vector, Self::Vector) {
         let pairs = pairs.map(|pair| u128::from_le_bytes(*pair));
         (self.load(pairs.map(|pair| pair as u64)), self.load(pairs.map(|pair| (pair >> 64) as u64)))
+    }
+
+    /// The halves of xxh3-128 of those texts that have 1 to 16 bytes, and one bit for each of them.
+    /// `None` if hashing them one by one is as fast.
+    #[inline(always)]
+    fn xxh3_128_of_short(self, _: [&[u8]; WORDS], _seed: u64) -> Option<(xxh3::State<Self>, u8)> {
+        None
+    }
+
+    /// The lanes of `a` and `b` by turns.
+    #[inline(always)]
+    fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
+        let (a, b) = (self.store(a), self.store(b));
+        let pairs: [[u64; 2]; WORDS] = std::array::from_fn(|lane| [a[lane], b[lane]]);
+        let [front, back]: [[u64; WORDS]; 2] = bytemuck::cast(pairs);
+        [self.load(front), self.load(back)]
     }
 
     /// One bit for each lane that is below `limit`.
@@ -260,19 +278,19 @@ impl Backend {
     }
 }
 
-/// Starts loading the cache line at `address` into L2, which has room for more misses than L1.
+/// Starts loading the cache line at `address` into L1.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is only a hint; it never faults, whatever the address.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: as above.
     unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;

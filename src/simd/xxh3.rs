@@ -1,4 +1,4 @@
-//! xxh3-128 of eight inputs at once, for the two lengths where that is several times faster than
+//! xxh3-128 of eight inputs at once, for the lengths where that is several times faster than
 //! one by one. `xxhash-rust` hashes everything else, and the tests hold the two to the same bits.
 
 use std::ops::RangeInclusive;
@@ -9,8 +9,8 @@ use crate::block::WORDS;
 /// The lengths that xxh3 hashes in up to four rounds of 32 bytes.
 pub(crate) const MEDIUM_BYTES: RangeInclusive<usize> = 17..=128;
 
-const PRIME_1: u64 = 0x9E37_79B1_85EB_CA87;
-const PRIME_2: u64 = 0xC2B2_AE3D_27D4_EB4F;
+pub(super) const PRIME_1: u64 = 0x9E37_79B1_85EB_CA87;
+pub(super) const PRIME_2: u64 = 0xC2B2_AE3D_27D4_EB4F;
 const PRIME_4: u64 = 0x85EB_CA77_C2B2_AE63;
 
 /// The low and high halves of the hash of each lane's eight little-endian bytes.
@@ -20,11 +20,22 @@ pub(crate) fn xxh3_128_of_words<L: Lanes>(
     words: L::Vector,
     seed: u64,
 ) -> (L::Vector, L::Vector) {
+    of_4_to_8(lanes, words, lanes.splat(8), seed)
+}
+
+/// From the first and the last four bytes.
+#[inline(always)]
+pub(super) fn of_4_to_8<L: Lanes>(
+    lanes: L,
+    ends: L::Vector,
+    lengths: L::Vector,
+    seed: u64,
+) -> State<L> {
     /// Bytes 16..24 and 24..32 of the default secret, XORed.
     const SECRET: u64 = 0xDB97_9083_E96D_D4DE ^ 0x1F67_B3B7_A4A4_4072;
     let seed = seed ^ u64::from((seed as u32).swap_bytes()) << 32;
-    let keyed = lanes.xor(words, lanes.splat(SECRET.wrapping_add(seed)));
-    let (low, high) = lanes.mul_wide(keyed, lanes.splat(PRIME_1 + 4 * 8));
+    let keyed = lanes.xor(ends, lanes.splat(SECRET.wrapping_add(seed)));
+    let (low, high) = lanes.mul_wide(keyed, lanes.add(lanes.splat(PRIME_1), lanes.shl(lengths, 2)));
     let high = lanes.add(high, lanes.shl(low, 1));
     let low = lanes.xor(low, lanes.shr(high, 3));
     (scramble(lanes, low, 35, 0x9FB2_1C65_1E98_DF25, 28), avalanche(lanes, high))
@@ -64,7 +75,7 @@ pub(crate) fn xxh3_128_of_medium<L: Lanes>(
     (avalanche(lanes, lanes.add(low, high)), lanes.sub(lanes.splat(0), avalanche(lanes, mixed)))
 }
 
-type State<L> = (<L as Lanes>::Vector, <L as Lanes>::Vector);
+pub(crate) type State<L> = (<L as Lanes>::Vector, <L as Lanes>::Vector);
 
 #[inline(always)]
 fn round<L: Lanes, const INDEX: usize>(
@@ -119,12 +130,12 @@ fn where_longer<L: Lanes>(
 }
 
 #[inline(always)]
-fn avalanche<L: Lanes>(lanes: L, value: L::Vector) -> L::Vector {
+pub(super) fn avalanche<L: Lanes>(lanes: L, value: L::Vector) -> L::Vector {
     scramble(lanes, value, 37, 0x1656_6791_9E37_79F9, 32)
 }
 
 #[inline(always)]
-fn scramble<L: Lanes>(
+pub(super) fn scramble<L: Lanes>(
     lanes: L,
     value: L::Vector,
     before: u32,

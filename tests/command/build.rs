@@ -60,7 +60,7 @@ fn bad_parameters_are_refused_before_anything_is_written() {
         sandbox.run(&format!("build -o f -p {rate}"), "a\n").exits(2, &["rate"]);
         sandbox.run(&format!("dedup -p {rate}"), "a\n").exits(2, &["rate"]);
     }
-    sandbox.run("build -o f -n 2e12", "a\n").exits(2, &["needs 7.6 TB", "available"]);
+    sandbox.run("build -o f -n 2e12", "a\n").exits(2, &["needs 7.9 TB", "available"]);
     sandbox.run("dedup -n 2e12", "a\n").exits(2, &["needs", "available"]);
     sandbox.run("build -o f -n 1.5", "a\n").exits(2, &["whole count"]);
     sandbox.run("build -o f -j 0", "a\n").exits(2, &["--threads"]);
@@ -86,7 +86,7 @@ fn plan_allocates_nothing() {
     };
     assert!(plan("-n 1e10 -p 1e-10")["bytes"].as_u64().unwrap() >= 60_000_000_000);
     let by_memory = plan("-n 1B --memory 2GB");
-    assert_eq!(by_memory["bytes"], 2_000_000_000);
+    assert_eq!(by_memory["bytes"], 1_999_998_976);
     assert!((5e-4..1e-3).contains(&by_memory["rate"].as_f64().unwrap()));
     sandbox.run("plan -n 18446744073709551615", "").exits(2, &["limit"]);
 }

@@ -100,9 +100,13 @@ fn batches() -> impl Strategy<Value = Vec<Option<Sample>>> {
     let texts = |lengths: std::ops::Range<usize>| {
         vec(vec(any::<u8>(), lengths).prop_map(|text| Some(Sample::Bytes(text))), 0..100)
     };
-    // Only eight integers, or eight texts of 17 to 128 bytes, in a row are hashed across lanes.
+    let short = vec(any::<u8>(), 0..22).prop_map(Sample::Bytes);
+    // Eight integers in a row, or eight texts of up to 128 bytes, are hashed across lanes.
     prop_oneof![
         texts(16..130),
+        vec(prop::option::weighted(0.9, short), 0..200),
+        (1..17usize, 1..9usize)
+            .prop_flat_map(move |(shortest, spread)| texts(shortest..shortest + spread)),
         (17..129usize, 1..20usize)
             .prop_flat_map(move |(shortest, spread)| texts(shortest..shortest + spread)),
         vec(integers().prop_map(Some), 0..1100),
@@ -114,15 +118,17 @@ fn batches() -> impl Strategy<Value = Vec<Option<Sample>>> {
 fn empty_filters() -> impl Strategy<Value = BloomFilter> {
     let hashes = prop_oneof![Just(HashAlgorithm::Xxh3), prop::sample::select(HashAlgorithm::ALL)];
     let seeds = prop_oneof![1 => Just(0), 4 => any::<u128>()];
-    // Overfull tables, where keys fail at a later block; roomy ones; ones that are prefetched.
-    let blocks = prop_oneof![4 => 1..40u64, 4 => 40..500u64, 1 => 8_193..9_000u64];
+    // Overfull tables, where keys fail at a later block; roomy ones; ones that are prefetched;
+    // and whole pages.
+    let paged = prop_oneof![3 => 1..8u64, 1 => 129..140u64].prop_map(|pages| pages * 64);
+    let blocks = prop_oneof![4 => 1..40u64, 4 => 40..500u64, 1 => 8_193..9_000u64, 5 => paged];
     (hashes, seeds, blocks, prop_oneof![1..5u32, 1..=16u32]).prop_map(|(hash, seed, blocks, c)| {
         shaped(BloomFilter::builder().hash(hash).seed(seed), blocks, c)
     })
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(250))]
 
     #[test]
     fn inserts_match_the_reference(empty in empty_filters(), batch in batches()) {
@@ -188,9 +194,9 @@ fn parallel_calls_match_the_reference_at_every_thread_count() {
     };
     let queried: Vec<_> = (0..200_003).map(key).collect();
     let inserted = &queried[..140_001];
-    // Tables that `par_insert` writes on one thread, one that it splits into parts, and one
-    // that it copies for each thread.
-    for (blocks, blocks_per_key) in [(3_001, 1), (40_001, 2), (140_001, 3), (8_001, 16)] {
+    for (blocks, blocks_per_key) in
+        [(3_001, 1), (140_001, 3), (8_001, 16), (2_201 * 64, 2), (64, 5)]
+    {
         let empty = shaped(BloomFilter::builder().seed(7 << 64 | 9), blocks, blocks_per_key);
         let mut reference = Reference::new(empty.header());
         each(inserted, |key| reference.insert(key));
@@ -202,11 +208,7 @@ fn parallel_calls_match_the_reference_at_every_thread_count() {
                 assert!(filter == whole, "{style}, {blocks} blocks, {level}, {threads} threads");
                 assert_eq!(filter.header(), whole.header());
             }
-            // With an integer first, the workers hash every key rather than share the hashing.
-            let mut filter = at_level(&empty, level);
-            filter.par_insert(keys(&inserted[2..]));
-            filter.insert_batch(keys(&inserted[..2]));
-            assert!(filter == whole, "integers first, {blocks} blocks, {level}, {threads} threads");
+            let filter = at_level(&whole, level);
             assert!(answers(&queried, |all| filter.par_contains(keys(&queried), all)) == expected);
             let atomic = AtomicBloomFilter::from(filter);
             assert!(answers(&queried, |all| atomic.par_contains(keys(&queried), all)) == expected);
@@ -248,4 +250,20 @@ fn slices_of_plain_types_match_the_reference() {
 #[should_panic(expected = "as long as the batch")]
 fn too_few_answers_panic() {
     BloomFilter::new(10, 0.01).unwrap().contains_batch(0..9, &mut [false; 8]);
+}
+
+#[test]
+fn short_texts_hash_alike_across_lanes_at_every_length() {
+    let bytes: Vec<u8> = (0..300).map(|index| random(5, index) as u8).collect();
+    for seed in [0, u128::MAX / 7] {
+        let hasher = BloomFilter::builder().seed(seed).hashing().unwrap().hasher().unwrap();
+        for (first, other) in
+            (0..=17).flat_map(|first| [0, 2, 5, 12, 17, 256, 257].map(|it| (first, it)))
+        {
+            let length = |lane| if lane % 3 == 2 { other } else { first };
+            let texts: Vec<&[u8]> = (0..16).map(|lane| &bytes[lane..][..length(lane)]).collect();
+            let one_by_one: Vec<_> = texts.iter().map(|text| Some(hasher.digest(text))).collect();
+            assert_eq!(hasher.digest_batch(&texts), one_by_one, "{first} and {other} bytes");
+        }
+    }
 }

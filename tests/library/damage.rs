@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::support::{
     W, WINDOW, assert_fails, count_first, count_first_at, filled, first_seen_at, mapped, scratch,
+    shaped,
 };
 
 /// What a reader may allocate beyond the file's length: messages, paths and its own structures.
@@ -93,6 +94,17 @@ fn every_cut_and_flip_of_a_filter_is_refused() {
 }
 
 #[test]
+fn every_cut_and_flip_of_a_paged_filter_is_refused() {
+    let mut filter = shaped(BloomFilter::builder(), 64, 2);
+    filter.insert_batch(0..40);
+    for file in cuts_and_flips(&filter.to_bytes()) {
+        assert!(opened(file.len(), || BloomFilter::from_bytes(&file)).is_none());
+    }
+    let flat = small_filter().to_bytes();
+    assert_fails(BloomFilter::from_bytes(&forged(&flat, 0, 10, &[2])), "out of range");
+}
+
+#[test]
 fn every_cut_and_flip_of_a_state_is_refused() {
     let (_folder, path) = scratch("state");
     for file in cuts_and_flips(&small_state(&path)) {
@@ -122,7 +134,7 @@ fn files_from_a_newer_release_ask_for_an_upgrade() {
     let (_folder, path) = scratch("state");
     let (filter, state) = (small_filter().to_bytes(), small_state(&path));
     // The version, a flag, the hash, the normalisation and the kinds.
-    for (at, byte) in [(10, 2), (15, 0x80), (32, 3), (33, 8), (34, 8)] {
+    for (at, byte) in [(10, 3), (15, 0x80), (32, 3), (33, 8), (34, 8)] {
         assert_fails(BloomFilter::from_bytes(&forged(&filter, 0, at, &[byte])), "upgrade");
         fs::write(&path, forged(&state, 0, at, &[byte])).unwrap();
         assert_fails(options().open(&path), "upgrade");

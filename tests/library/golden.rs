@@ -1,4 +1,4 @@
-//! Digests and files of format version 1. They are never made again: every release must agree
+//! Digests and files of format versions 1 and 2. They are never made again: every release must agree
 //! with them, on every platform.
 
 use std::collections::BTreeMap;
@@ -55,21 +55,37 @@ fn filters_are_read_and_rebuilt_byte_for_byte() {
     let seeded = BloomFilter::builder().seed(0x0F0E_0D0C_0B0A_0908_0706_0504_0302_0100 * 7);
     let every_rule = Normalization { trim: true, ignore_case: true, nfc: true };
     let keys = keys();
-    for (name, builder) in [
-        ("xxh3.bloom", BloomFilter::builder()),
-        ("xxh3-normalized.bloom", seeded.normalization(every_rule)),
-        ("murmur3.bloom", seeded.hash(HashAlgorithm::Murmur3)),
-        ("siphash.bloom", seeded.hash(HashAlgorithm::SipHash)),
+    for (name, builder, blocks) in [
+        ("xxh3.bloom", BloomFilter::builder(), 29),
+        ("xxh3-normalized.bloom", seeded.normalization(every_rule), 29),
+        ("murmur3.bloom", seeded.hash(HashAlgorithm::Murmur3), 29),
+        ("siphash.bloom", seeded.hash(HashAlgorithm::SipHash), 29),
+        ("xxh3-paged.bloom", BloomFilter::builder(), 3 * 64),
     ] {
         let loaded = mapped(golden(name)).unwrap();
         assert!(keys.iter().all(|key| loaded.contains(key)), "{name}");
         for level in SimdLevel::supported() {
-            let mut filter = shaped(builder, 29, 3);
+            let mut filter = shaped(builder, blocks, 3);
             filter.set_simd_level(level).unwrap();
             filter.insert_batch(&keys);
             assert!(filter.to_bytes() == fs::read(golden(name)).unwrap(), "{name} at {level}");
         }
     }
+}
+
+#[test]
+fn a_large_flat_filter_takes_keys_and_merges_with_shards_like_it() {
+    let mut plan = Plan::for_rate(3_000_000, 1e-6).unwrap();
+    plan.paged = false;
+    let bytes = BloomFilter::builder().build_planned(&plan).unwrap().to_bytes();
+    let mut old = BloomFilter::from_bytes(&bytes).unwrap();
+    old.par_insert(0..500_000);
+    let mut shard = BloomFilter::like(&old.header()).unwrap();
+    shard.insert("new");
+    old.union(&shard).unwrap();
+    assert!(old.contains("new") && old.contains(499_999) && old.to_bytes()[10] == 1);
+    let message = old.union(&BloomFilter::new(3_000_000, 1e-6).unwrap()).unwrap_err().to_string();
+    assert!(message.contains("layout (flat and paged)") && message.contains("--like"), "{message}");
 }
 
 /// Not a promise of the format, but shards from two machines merge only if they are sized alike.
@@ -79,7 +95,7 @@ fn sizing_is_the_same_on_every_platform() {
         let plan = Plan::for_rate(keys, rate).unwrap();
         (plan.blocks, plan.blocks_per_key)
     });
-    assert_eq!(shapes, [(22, 1), (59_289, 3), (88_630_758, 4)]);
+    assert_eq!(shapes, [(22, 1), (61_578, 2), (93_160_768, 3)]);
 }
 
 fn copy_of(name: &str) -> (tempfile::TempDir, PathBuf) {
@@ -119,4 +135,17 @@ fn a_state_on_record_time_resumes() {
     assert_eq!(deduper.stats().keys, 12);
     assert_eq!(count_first_at(&mut deduper, 0..3, 10 * W), 1);
     assert_eq!(count_first_at(&mut deduper, 0..11, 0), 1);
+}
+
+/// It has seen the keys 0..300, in a paged stage with room for 1,500,000. Its 9 MB are nearly all
+/// zeros, so it is kept compressed.
+#[test]
+#[cfg(feature = "ingest")]
+fn a_state_with_a_paged_stage_resumes() {
+    let (_folder, path) = scratch("paged.state");
+    let bytes = zstd::decode_all(&fs::read(golden("paged.state.zst")).unwrap()[..]).unwrap();
+    assert_eq!(bytes[10], 2);
+    fs::write(&path, bytes).unwrap();
+    let mut deduper = Deduper::options().open(&path).unwrap();
+    assert_eq!(count_first(&mut deduper, 0..10_000), 9_700);
 }

@@ -1,9 +1,9 @@
 //! The false-positive rate, measured.
 
-use bloomline::{BloomFilter, HashAlgorithm};
+use bloomline::{BloomFilter, HashAlgorithm, Key, Plan, keys_from_fn};
 
 use crate::reference::block_of;
-use crate::support::{binomial_interval, count_found, filled, random};
+use crate::support::{binomial_interval, count_found, count_true, filled, random};
 
 /// Checks that `found` of `queries` absent keys fits the rate that the bits give, and that this is
 /// no more than was asked.
@@ -45,6 +45,55 @@ fn one_in_a_million_with_few_keys() {
 #[test]
 fn one_in_a_million_with_many_keys() {
     check_integers(1e-6, 110_000_000, &[10_000, 1_000_000]);
+}
+
+#[test]
+fn the_smallest_paged_tables() {
+    for (rate, queries, capacity) in [(1e-4, 5_000_000, 3_330_000), (1e-6, 110_000_000, 2_150_000)]
+    {
+        assert!(Plan::for_rate(capacity, rate).unwrap().paged);
+        check_integers(rate, queries, &[capacity]);
+    }
+}
+
+/// Up to 4 GB and two minutes.
+#[test]
+#[ignore = "large"]
+fn paged_tables_of_regular_keys_agree_with_the_model_up_to_a_billion() {
+    fn check<K: Key>(capacity: u64, rate: f64, key: impl Fn(u64) -> K + Sync) {
+        let keys = |range: std::ops::Range<u64>| {
+            let key = &key;
+            keys_from_fn((range.end - range.start) as usize, move |at| {
+                Some(key(range.start + at as u64))
+            })
+        };
+        let mut filter = BloomFilter::new(capacity, rate).unwrap();
+        filter.par_insert(keys(0..capacity));
+        let mut answers = vec![false; 10_000_000];
+        let queries = (400.0 / rate).max(1e8).round() as u64;
+        let starts = (capacity..capacity + queries).step_by(answers.len());
+        let count = |start: u64| {
+            filter.par_contains(keys(start..start + 10_000_000), &mut answers);
+            count_true(&answers)
+        };
+        let found: u64 = starts.map(count).sum();
+        let model = Plan::for_rate(capacity, rate).unwrap().expected_rate(capacity);
+        let bits = filter.estimate().rate;
+        println!(
+            "{capacity} keys: measured {:.3e}, bits {bits:.3e}, model {model:.3e}",
+            found as f64 / queries as f64
+        );
+        assert!(filter.header().spec.paged && (bits / model - 1.0).abs() < 0.05);
+        assert_rate(&filter, queries, found);
+    }
+    for rate in [1e-4, 1e-6] {
+        for capacity in [3_330_000, 50_000_000] {
+            check(capacity, rate, |n| n << 24);
+            check(capacity, rate, u64::to_be_bytes);
+            check(capacity, rate, |n| u128::from(n).to_be_bytes());
+        }
+        check(1_000_000_000, rate, |n| n);
+    }
 }
 
 #[test]

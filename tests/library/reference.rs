@@ -52,7 +52,7 @@ pub fn value(tag: u8, payload: &[u8]) -> Vec<u8> {
     [&[tag][..], &(payload.len() as u64).to_le_bytes(), payload].concat()
 }
 
-/// The block of a key's entry `index`.
+/// The block of a key's entry `index` in a flat table.
 pub fn block_of(digest: u128, index: u32, blocks: u64) -> usize {
     let (h1, h2) = (digest as u64, (digest >> 64) as u64);
     let fraction = h1.wrapping_add(h2.rotate_left(32).wrapping_mul(index.into()));
@@ -99,7 +99,11 @@ impl Reference {
         let (spec, mut bits) = (self.header.spec, Vec::new());
         let mut pattern = (digest >> 64) as u64;
         for index in 0..spec.blocks_per_key {
-            let block = block_of(digest, index, spec.blocks);
+            let block = if spec.paged {
+                block_of(digest, 0, spec.blocks / 64) * 64 + (pattern >> 10) as usize % 64
+            } else {
+                block_of(digest, index, spec.blocks)
+            };
             for word in 0..8 {
                 bits.push(block * 512 + word * 64 + (pattern >> (58 - 6 * word)) as usize % 64);
             }
@@ -129,6 +133,7 @@ impl Reference {
             .flat_map(|(index, piece)| xxh3_64_with_seed(piece, index).to_le_bytes())
             .collect();
         let mut file = b"\x89BLOOML\n\x01\0\x01\0\0\0\0\0".to_vec();
+        file[10] += u8::from(spec.paged);
         file.extend(spec.seed.to_le_bytes());
         file.extend([spec.hash as u8, 0, self.kinds, 0, 0, 0, 0, 0]);
         let fields = [
@@ -141,6 +146,7 @@ impl Reference {
         file.extend(fields.iter().flat_map(|field| field.to_le_bytes()));
         file.resize(120, 0);
         file.extend(xxh3_64(&file).to_le_bytes());
+        file.resize(if spec.paged { 4096 } else { 128 }, 0);
         [&file[..], &self.body, &checksums].concat()
     }
 }

@@ -7,13 +7,13 @@ use bloomline::{
 use crate::support::{assert_fails, binomial_interval, count_found, filled};
 
 #[test]
-fn memory_is_within_twelve_percent_of_the_classic_optimum() {
+fn memory_is_within_fifteen_percent_of_the_classic_optimum() {
     for capacity in [1_000_000, 3_000_000, 1_000_000_000] {
         for step in 0..=500 {
             let rate = 10f64.powf(-2.0 - f64::from(step) / 50.0);
             let classic = -rate.log2() / std::f64::consts::LN_2;
             let ratio = Plan::for_rate(capacity, rate).unwrap().bits_per_key() / classic;
-            assert!((1.0..=1.12).contains(&ratio), "{ratio} for {capacity} keys at {rate:e}");
+            assert!((1.0..=1.15).contains(&ratio), "{ratio} for {capacity} keys at {rate:e}");
         }
     }
 }
@@ -45,6 +45,42 @@ fn the_model_predicts_the_rate_of_the_bits() {
             assert!((0.9..1.1).contains(&ratio), "{ratio} with {keys} keys at {rate:e}");
         }
     }
+}
+
+#[test]
+fn the_paged_model_predicts_the_rate_of_the_bits() {
+    const KEYS: u64 = 3_600_000;
+    for (rate, blocks_per_key) in
+        [(1e-4, 2), (1e-6, 2), (1e-9, 2), (1e-9, 3), (1e-12, 3), (1e-12, 4), (1e-15, 6), (1e-4, 16)]
+    {
+        let plan = Plan::for_blocks_per_key(KEYS, rate, blocks_per_key).unwrap();
+        let mut filter = BloomFilter::builder().build_planned(&plan).unwrap();
+        assert!(filter.header().spec.paged, "{plan:?}");
+        for (start, keys) in [(0, KEYS), (KEYS, 2 * KEYS)] {
+            filter.insert_batch(start..keys);
+            let estimate = filter.estimate();
+            let ratio = estimate.rate / plan.expected_rate(keys);
+            assert!((0.95..1.05).contains(&ratio), "{ratio} with {keys} keys in {plan:?}");
+            assert!((estimate.count / keys as f64 - 1.0).abs() < 0.002, "{estimate:?} in {plan:?}");
+            assert_eq!(estimate.rate <= rate, keys == KEYS, "{estimate:?} in {plan:?}");
+            assert_eq!(filter.check_capacity().is_ok(), keys == KEYS);
+        }
+    }
+}
+
+#[test]
+fn only_large_tables_with_several_blocks_per_key_are_paged() {
+    for (keys, rate, paged) in
+        [(2_000_000, 1e-6, false), (2_200_000, 1e-6, true), (1 << 30, 1e-2, false)]
+    {
+        let plan = Plan::for_rate(keys, rate).unwrap();
+        assert_eq!(plan.paged, paged, "{plan:?}");
+    }
+    let budget = Plan::for_memory(10_000_000, 40_000_001).unwrap();
+    assert!(budget.paged && budget.blocks == 40_000_001 / 4096 * 64, "{budget:?}");
+    let mut header = BloomFilter::new(2_200_000, 1e-6).unwrap().header();
+    header.spec.blocks += 1;
+    assert_fails(BloomFilter::like(&header), "out of range");
 }
 
 #[test]

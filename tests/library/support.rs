@@ -22,10 +22,10 @@ pub fn random(stream: u64, index: u64) -> u64 {
     xxh3_64_with_seed(&[index, stream].map(u64::to_le_bytes).concat(), 0)
 }
 
-/// An empty filter of this shape, whatever sizing would choose.
+/// An empty filter of this shape, whatever sizing would choose. It is paged if it can be.
 pub fn shaped(builder: Builder, blocks: u64, blocks_per_key: u32) -> BloomFilter {
     let mut plan = Plan::for_rate(100, 0.01).unwrap();
-    (plan.blocks, plan.blocks_per_key) = (blocks, blocks_per_key);
+    (plan.blocks, plan.blocks_per_key, plan.paged) = (blocks, blocks_per_key, true);
     builder.build_planned(&plan).unwrap()
 }
 

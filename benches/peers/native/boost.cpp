@@ -14,6 +14,10 @@ struct Text {
   size_t length;
 };
 
+struct Shape {
+  std::uint32_t blocks, words, word_bits;
+};
+
 // What a filter of either key type does by default, so that one filled table serves both.
 struct DefaultHashes {
   using is_transparent = void;
@@ -73,29 +77,29 @@ struct Layout final : Filter {
   }
 };
 
-template <class Block, class Allocator>
-Filter* with_blocks(unsigned blocks, size_t capacity, double rate) {
-  switch (blocks) {
-    case 1: return new Layout<1, Block, Allocator>(capacity, rate);
-    case 2: return new Layout<2, Block, Allocator>(capacity, rate);
-    case 3: return new Layout<3, Block, Allocator>(capacity, rate);
-    case 4: return new Layout<4, Block, Allocator>(capacity, rate);
-    default: return nullptr;
-  }
+template <size_t Blocks, size_t Words, size_t WordBits, class Allocator>
+Filter* if_shape(const Shape& shape, size_t capacity, double rate) {
+  using Block = std::conditional_t<WordBits == 32, bloom::fast_multiblock32<Words>,
+                                   bloom::fast_multiblock64<Words>>;
+  bool is_asked = shape.blocks == Blocks && shape.words == Words && shape.word_bits == WordBits;
+  return is_asked ? new Layout<Blocks, Block, Allocator>(capacity, rate) : nullptr;
 }
 
 template <class Allocator>
-Filter* with_words(unsigned word_bits, auto... rest) {
-  return word_bits == 32 ? with_blocks<bloom::fast_multiblock32<8>, Allocator>(rest...)
-                         : with_blocks<bloom::fast_multiblock64<8>, Allocator>(rest...);
+Filter* with_shape(const Shape& shape, size_t capacity, double rate) {
+  for (auto make : {if_shape<1, 8, 32, Allocator>, if_shape<1, 8, 64, Allocator>,
+                    if_shape<2, 8, 64, Allocator>, if_shape<3, 8, 64, Allocator>,
+                    if_shape<1, 16, 64, Allocator>, if_shape<1, 24, 64, Allocator>}) {
+    if (Filter* filter = make(shape, capacity, rate)) return filter;
+  }
+  return nullptr;
 }
 
 extern "C" {
 
-Filter* boost_new(bool huge_pages, unsigned word_bits, unsigned blocks, size_t capacity,
-                  double rate) {
-  return huge_pages ? with_words<HugePages<unsigned char>>(word_bits, blocks, capacity, rate)
-                    : with_words<std::allocator<unsigned char>>(word_bits, blocks, capacity, rate);
+Filter* boost_new(bool huge_pages, Shape shape, size_t capacity, double rate) {
+  return huge_pages ? with_shape<HugePages<unsigned char>>(shape, capacity, rate)
+                    : with_shape<std::allocator<unsigned char>>(shape, capacity, rate);
 }
 
 void boost_free(Filter* filter) { delete filter; }

@@ -71,6 +71,8 @@ pub enum Contender {
     Floor { distance: usize },
     /// Allocates a filter and fills it to its capacity on every core.
     BulkLoad,
+    /// The same in one serial batch.
+    SerialLoad,
     /// Loads and verifies a filter file.
     Load,
     /// Reads the same file into fresh huge pages.
@@ -84,7 +86,7 @@ pub enum Contender {
 impl Contender {
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Probes(..) | Self::Floor { .. } | Self::BulkLoad => "ns/key",
+            Self::Probes(..) | Self::Floor { .. } | Self::BulkLoad | Self::SerialLoad => "ns/key",
             Self::Load | Self::ReadFile | Self::Union | Self::CopyMemory => "ms",
         }
     }
@@ -110,9 +112,8 @@ impl Contender {
 impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Probes(Engine::Plain(_) | Engine::Atomic, Call::Batches(_)) => {
-                f.write_str("Bloomline, one thread")
-            }
+            Self::Probes(Engine::Plain(_) | Engine::Atomic, Call::Batches(_))
+            | Self::SerialLoad => f.write_str("Bloomline, one thread"),
             Self::Probes(engine, _) => engine.fmt(f),
             Self::Floor { distance } => write!(f, "random reads, {distance} ahead"),
             Self::BulkLoad | Self::Load | Self::Union => f.write_str("Bloomline"),

@@ -10,6 +10,7 @@ use crate::tables::{BoostLayout, Call, Engine};
 const K: usize = 1_000;
 const M: usize = 1_000_000;
 const IN_CACHE: usize = 100 * K;
+const PAGED: usize = 200 * M;
 const BEYOND_CACHE: usize = 400 * M;
 const BILLION: usize = 1_000 * M;
 
@@ -20,14 +21,57 @@ const BATCH: Call = Call::ONE_BATCH;
 const NO_SLOWER: f64 = 0.95;
 
 pub fn all() -> Vec<Case> {
-    let rows = [against_boost(), variations(), single_calls(), against_serial(), whole_filters()];
+    let rows = [
+        default_rates(),
+        at_one_percent(),
+        variations(),
+        single_calls(),
+        against_serial(),
+        whole_filters(),
+    ];
     let mut cases: Vec<Case> = rows.into_iter().flatten().flat_map(Row::into_cases).collect();
     // Cases that share filled filters run together, so that few are in memory at once.
-    cases.sort_by_key(|case| (case.work.capacity, std::cmp::Reverse(case.work.rate.to_bits())));
+    cases.sort_by_key(|Case { work, .. }| {
+        (work.rate == 0.01, work.capacity, std::cmp::Reverse(work.rate.to_bits()))
+    });
     cases
 }
 
-fn against_boost() -> Vec<Row> {
+/// The rates of filters and of dedup that users get unless they ask for another.
+fn default_rates() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (rate, keys, in_cache, fastest, parallel) in [
+        (1e-6, Integer, Some((1.0, 1.2)), (1.5, 1.7), Some((2.5, 3.2))),
+        (1e-6, Text(36), Some((1.35, 1.5)), (1.8, 1.8), Some((2.8, 3.2))),
+        (1e-9, Integer, None, (1.7, 2.0), Some((2.7, 3.6))),
+        (1e-9, Text(36), None, (1.7, 1.8), None),
+    ] {
+        let at = |capacity, variant| row(capacity, keys, &format!("{rate:e}-{variant}")).rate(rate);
+        let aim =
+            |row: Row, targets: Option<(f64, f64)>| Row { targets: targets.unzip().into(), ..row };
+        let against_plain = |variant, engine| {
+            at(PAGED, variant).engine(engine).against([Probes(PLAIN, BATCH)]).target(1.0 / 1.7)
+        };
+        rows.extend([
+            aim(at(IN_CACHE, "fastest"), in_cache),
+            at(10 * M, "fastest"),
+            at(PAGED, "equal-memory").against(&boost(rate, BATCH)[..1]).target(2.0),
+            aim(at(PAGED, "fastest"), Some(fastest)),
+            aim(at(PAGED, "parallel").call(Call::Parallel).sample(4 * M), parallel),
+        ]);
+        if keys == Integer {
+            rows.extend([
+                at(PAGED, "none-present").present(0.0),
+                at(PAGED, "all-present").present(1.0),
+                against_plain("small-pages", Engine::SmallPages),
+                against_plain("mapped", Engine::Mapped).only(Operation::Query),
+            ]);
+        }
+    }
+    rows
+}
+
+fn at_one_percent() -> Vec<Row> {
     let parallel = |keys| row(BEYOND_CACHE, keys, "parallel").call(Call::Parallel).sample(4 * M);
     vec![
         row(K, Integer, "batch"),
@@ -36,17 +80,11 @@ fn against_boost() -> Vec<Row> {
         row(IN_CACHE, Text(36), "batch").target(1.7),
         row(10 * M, Integer, "batch"),
         row(10 * M, Text(36), "batch"),
-        row(BEYOND_CACHE, Integer, "batch").target(2.0),
-        row(BEYOND_CACHE, Text(36), "batch").target(2.0),
-        row(BILLION, Integer, "batch").target(2.0),
-        parallel(Integer).targets(2.5, 3.0),
-        parallel(Text(36)).target(2.5),
-        row(IN_CACHE, Integer, "rate-1e-6").rate(1e-6),
-        row(IN_CACHE, Integer, "rate-1e-9").rate(1e-9),
-        row(100 * M, Text(36), "rate-1e-6").rate(1e-6),
-        row(BEYOND_CACHE, Integer, "rate-1e-9").rate(1e-9).targets(2.5, 4.0),
-        row(BEYOND_CACHE, Integer, "rate-1e-9-none-present").rate(1e-9).present(0.0),
-        row(BEYOND_CACHE, Integer, "rate-1e-9-all-present").rate(1e-9).present(1.0),
+        row(BEYOND_CACHE, Integer, "batch"),
+        row(BEYOND_CACHE, Text(36), "batch"),
+        row(BILLION, Integer, "batch"),
+        parallel(Integer),
+        parallel(Text(36)),
         row(100 * M, Integer, "mapped").engine(Engine::Mapped).only(Operation::Query),
     ]
 }
@@ -54,13 +92,20 @@ fn against_boost() -> Vec<Row> {
 /// One thing at a time differs from the batch call, in the cache and beyond it.
 fn variations() -> Vec<Row> {
     let mut rows = Vec::new();
-    for (capacity, avx2_target) in [(IN_CACHE, 0.8), (BEYOND_CACHE, 1.5)] {
+    for capacity in [IN_CACHE, BEYOND_CACHE] {
+        let aim_in_cache = |row: Row, applies: bool, target| {
+            if applies && capacity == IN_CACHE { row.target(target) } else { row }
+        };
         let integers = |variant: &str| row(capacity, Integer, variant);
         rows.extend([1, 8, 64, 4096].map(|size| {
             let call = Call::Batches(size);
-            integers(&format!("calls-of-{size}")).call(call).against(boost(0.01, call))
+            let calls = integers(&format!("calls-of-{size}")).call(call).against(boost(0.01, call));
+            aim_in_cache(calls, size == 8, 0.8)
         }));
-        rows.extend([Text(8), Text(200), Text(2000), Mixed].map(|key| row(capacity, key, "batch")));
+        rows.extend(
+            [Text(8), Text(13), Text(200), Text(2000), Mixed]
+                .map(|keys| aim_in_cache(row(capacity, keys, "batch"), keys == Text(8), 1.4)),
+        );
         rows.extend([
             integers("iterator").call(Call::Iterator),
             integers("none-present").present(0.0),
@@ -71,7 +116,7 @@ fn variations() -> Vec<Row> {
         for level in SimdLevel::supported().filter(|&level| level != SimdLevel::Avx512) {
             rows.extend([Integer, Text(36)].map(|keys| {
                 let forced = row(capacity, keys, level.name()).call(Call::Forced(level));
-                if level == SimdLevel::Avx2 { forced.target(avx2_target) } else { forced }
+                aim_in_cache(forced, level == SimdLevel::Avx2, 0.8)
             }));
         }
     }
@@ -126,7 +171,27 @@ fn against_serial() -> Vec<Row> {
     };
     let parallel = |capacity, sample| scaling(PLAIN, Call::Parallel, "parallel", capacity, sample);
     let large = |engine, call, label| scaling(engine, call, label, BEYOND_CACHE, 4 * M);
+    let paged = |call, label, capacity, sample| {
+        scaling(PLAIN, call, &format!("1e-6-{label}"), capacity, sample).rate(1e-6)
+    };
+    let fresh = |capacity| {
+        row(capacity, Integer, "1e-6-fresh-table-vs-serial")
+            .rate(1e-6)
+            .whole("bulk-load", Contender::BulkLoad)
+            .against([Contender::SerialLoad])
+            .target(NO_SLOWER)
+    };
     vec![
+        paged(Call::Parallel, "parallel", M, M),
+        paged(Call::Parallel, "parallel", 10 * M, 10 * M),
+        paged(Call::Parallel, "parallel", PAGED, 200 * K),
+        paged(Call::Parallel, "parallel", PAGED, 4 * M),
+        paged(Call::ParallelIterator, "parallel-iterator", M, M).only(Operation::Insert),
+        paged(Call::ParallelIterator, "parallel-iterator", PAGED, 4 * M).only(Operation::Insert),
+        paged(Call::Parallel, "repeated-keys", PAGED, 4 * M).distinct(16).only(Operation::Insert),
+        fresh(M),
+        fresh(10 * M),
+        fresh(100 * M),
         parallel(K, K),
         parallel(IN_CACHE, IN_CACHE),
         parallel(M, 200 * K),
@@ -166,15 +231,17 @@ fn whole_filters() -> Vec<Row> {
     ]
 }
 
-/// Boost.Bloom's fast layouts that reach `rate` in about the memory that Bloomline takes.
+/// Boost.Bloom's fast layouts that reach `rate` in up to a fifth more memory than Bloomline takes.
+/// At the default rates, the first is the one of equal memory.
 fn boost(rate: f64, call: Call) -> Vec<Contender> {
-    let layouts: &[_] = match rate {
-        1e-3.. => &[(1, 32), (1, 64)],
-        1e-7.. => &[(2, 64), (3, 32), (3, 64)],
-        _ => &[(4, 64)],
+    let layouts = match rate {
+        1e-3.. => [(1, 8, 32), (1, 8, 64)],
+        1e-7.. => [(2, 8, 64), (1, 16, 64)],
+        _ => [(3, 8, 64), (1, 24, 64)],
     };
-    let contender = |&(blocks, word_bits)| {
-        Probes(Engine::Boost { layout: BoostLayout { blocks, word_bits }, huge_pages: false }, call)
+    let contender = |&(blocks, words, word_bits)| {
+        let layout = BoostLayout { blocks, words, word_bits };
+        Probes(Engine::Boost { layout, huge_pages: false }, call)
     };
     layouts.iter().map(contender).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum KeyType {
     Integer,
     /// Printable bytes of this length.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use bloomline::BloomFilter;
 
 use crate::case::{Case, Contender, Work};
 use crate::probes::{Fixtures, ProbeSampler};
@@ -89,7 +90,8 @@ fn sampler(
             Box::new(ProbeSampler::new(work, engine, call, sharers as u64))
         }
         Contender::Floor { distance } => Box::new(whole::floor(work, distance)?),
-        Contender::BulkLoad => Box::new(whole::bulk_load(shape)),
+        Contender::BulkLoad => Box::new(whole::bulk_load(shape, BloomFilter::par_insert)),
+        Contender::SerialLoad => Box::new(whole::bulk_load(shape, BloomFilter::insert_batch)),
         Contender::Load => Box::new(whole::load(fixtures.filled(shape)?)?),
         Contender::ReadFile => Box::new(whole::read_file(fixtures.filled(shape)?)?),
         Contender::Union => Box::new(whole::union(fixtures.filled(shape)?)?),
@@ -100,7 +102,7 @@ fn sampler(
 /// Short samples are noisier, and more of them are affordable.
 fn rounds(case: &Case) -> u64 {
     match case.ours {
-        Contender::BulkLoad => 3,
+        Contender::BulkLoad if case.work.capacity > 100_000_000 => 3,
         Contender::Probes(..) if case.work.keys() <= 10_000 => 101,
         Contender::Probes(..)
             if case.work.keys() <= 200_000 && case.work.capacity < 100_000_000 =>

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -40,14 +41,17 @@ pub fn floor(work: Work, distance: usize) -> Result<impl Sampler> {
     })
 }
 
-pub fn bulk_load(Shape { capacity, rate, .. }: Shape) -> impl Sampler {
+pub fn bulk_load(
+    Shape { capacity, rate, .. }: Shape,
+    insert: fn(&mut BloomFilter, Range<u64>),
+) -> impl Sampler {
     move |round| {
         // The warm-up is discarded, and a whole load is too long to spend on one.
         let count = if round == 0 { capacity / 100 } else { capacity } as u64;
         let keys = round * count..(round + 1) * count;
         let (filter, elapsed) = timed(|| {
             let mut filter = BloomFilter::new(capacity as u64, rate)?;
-            filter.par_insert(keys.clone());
+            insert(&mut filter, keys.clone());
             anyhow::Ok(filter)
         });
         let filter = filter?;

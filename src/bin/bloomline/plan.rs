@@ -38,6 +38,7 @@ impl PlanArgs {
             .with("rate", plan.rate)
             .with("blocks", plan.blocks)
             .with("blocks_per_key", plan.blocks_per_key)
+            .with("paged", plan.paged)
             .with("bytes", plan.bytes())
             .with("bits_per_key", plan.bits_per_key())
             .print(self.json)

@@ -43,6 +43,7 @@ impl Report {
             .with("normalization", spec.normalization.to_string())
             .with("blocks", spec.blocks)
             .with("blocks_per_key", spec.blocks_per_key)
+            .with("paged", spec.paged)
             .with("bytes", spec.bytes())
             .with("fill", estimate.fill)
             .with(

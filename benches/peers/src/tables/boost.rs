@@ -1,6 +1,6 @@
 //! Boost.Bloom, through `native/boost.cpp`.
 
-use std::ffi::{c_uint, c_void};
+use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use super::{Call, Peer, repeat_into};
@@ -11,8 +11,7 @@ type Handle = NonNull<c_void>;
 unsafe extern "C" {
     safe fn boost_new(
         huge_pages: bool,
-        word_bits: c_uint,
-        blocks: c_uint,
+        layout: BoostLayout,
         capacity: usize,
         rate: f64,
     ) -> Option<Handle>;
@@ -24,10 +23,12 @@ unsafe extern "C" {
     fn boost_query_text(filter: Handle, keys: *const TextView, count: usize, found: *mut bool);
 }
 
-/// `filter<Key, blocks, fast_multiblock{word_bits}<8>>`.
+/// `filter<Key, blocks, fast_multiblock{word_bits}<words>>`.
 #[derive(Clone, Copy, PartialEq)]
+#[repr(C)]
 pub struct BoostLayout {
     pub blocks: u32,
+    pub words: u32,
     pub word_bits: u32,
 }
 
@@ -35,7 +36,7 @@ pub struct Boost(Handle);
 
 impl Boost {
     pub fn new(layout: BoostLayout, huge_pages: bool, capacity: usize, rate: f64) -> Self {
-        let filter = boost_new(huge_pages, layout.word_bits, layout.blocks, capacity, rate);
+        let filter = boost_new(huge_pages, layout, capacity, rate);
         Self(filter.expect("the layout is one that boost.cpp compiles"))
     }
 

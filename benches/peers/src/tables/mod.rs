@@ -64,7 +64,12 @@ pub enum Engine {
     Plain(HashAlgorithm),
     Atomic,
     Mapped,
-    Boost { layout: BoostLayout, huge_pages: bool },
+    /// The plain filter where the system gives no huge pages.
+    SmallPages,
+    Boost {
+        layout: BoostLayout,
+        huge_pages: bool,
+    },
     Sbbf,
     Fastbloom,
     AtomicFastbloom,
@@ -78,6 +83,7 @@ impl Engine {
             Self::Plain(hash) => Box::new(ours::Plain::new(filled.get(shape, hash)?)?),
             Self::Atomic => Box::new(ours::Atomic::new(filled.get(shape, default)?)?),
             Self::Mapped => Box::new(ours::Mapped::new(filled.get(shape, default)?)?),
+            Self::SmallPages => Box::new(ours::Plain::on_small_pages(filled.get(shape, default)?)?),
             Self::Boost { layout, huge_pages } => {
                 tiled(shape, |capacity, rate| boost::Boost::new(layout, huge_pages, capacity, rate))
             }
@@ -91,9 +97,11 @@ impl Engine {
 impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Plain(_) | Self::Atomic | Self::Mapped => f.write_str("Bloomline"),
+            Self::Plain(_) | Self::Atomic | Self::Mapped | Self::SmallPages => {
+                f.write_str("Bloomline")
+            }
             Self::Boost { layout, .. } => {
-                write!(f, "Boost.Bloom {}x{}", layout.blocks, layout.word_bits)
+                write!(f, "Boost.Bloom {}x{}x{}", layout.blocks, layout.words, layout.word_bits)
             }
             Self::Sbbf => f.write_str("sbbf-rs"),
             Self::Fastbloom => f.write_str("fastbloom"),

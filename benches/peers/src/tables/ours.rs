@@ -83,6 +83,14 @@ impl Plain {
         Ok(Self { filter: filled.try_clone()?, filled })
     }
 
+    /// The copy gets its pages as it is written, and keeps them.
+    pub fn on_small_pages(filled: Rc<BloomFilter>) -> Result<Self> {
+        rustix::thread::disable_transparent_huge_pages(true)?;
+        let table = Self::new(filled);
+        rustix::thread::disable_transparent_huge_pages(false)?;
+        table
+    }
+
     /// Runs `work` at the SIMD level that `call` forces, if it forces one.
     fn at_level(&mut self, call: Call, work: impl FnOnce(&mut BloomFilter)) {
         let Call::Forced(level) = call else { return work(&mut self.filter) };
