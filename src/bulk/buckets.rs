@@ -1,5 +1,7 @@
 //! Hashing keys and sorting them into a bucket for each range of a partition.
 
+use arrayvec::ArrayVec;
+
 use super::partition::{OFFSET_MASK, Partition, Route, Word};
 use crate::block::WORDS;
 use crate::hash::{DigestSource, Occupied};
@@ -9,6 +11,10 @@ use crate::simd::{Kernel, Lanes};
 
 /// More would not amortise emptying a bucket any better, and would fall out of the cache.
 const MOST_ENTRIES: usize = 1024;
+
+/// So many groups are hashed before any is sorted. Otherwise each would wait for the hash of the
+/// one before, where a load cannot pass a store whose address is unknown.
+const RUN_GROUPS: usize = 32;
 
 /// One thread's bucket of entries for each range.
 pub(crate) struct Buckets {
@@ -66,29 +72,48 @@ impl<S: DigestSource, F: FnMut(usize, &[Word])> Kernel for Fill<'_, S, F> {
     fn run(self, lanes: impl Lanes) -> S::Seen {
         let Self { mut sorter, partition, mut source } = self;
         let (layout, route) = (partition.prober.layout, partition.route);
-        for start in (0..source.len()).step_by(WORDS) {
-            let group = source.group(lanes, start);
-            let mut position = layout.start(lanes, group.low, group.high);
-            let Entries { blocks, .. } = layout.entries(lanes, &position);
-            let digests = [lanes.store(group.low), lanes.store(group.high)];
-            match route {
-                Route::Picked => sorter.pick(lanes, blocks, digests, group.occupied),
-                Route::Placed => sorter.place(blocks, digests, group.occupied),
-                Route::Packed => {
-                    for step in 1..=layout.steps() {
-                        let Entries { blocks, patterns } = layout.entries(lanes, &position);
-                        let packed = lanes.or(
-                            lanes.and(lanes.load(patterns), lanes.splat(!OFFSET_MASK)),
-                            lanes.and(lanes.load(blocks), lanes.splat(sorter.range_blocks - 1)),
-                        );
-                        sorter.place(blocks, [lanes.store(packed)], group.occupied);
-                        layout.advance(lanes, &mut position, step);
-                    }
+        let mut run = ArrayVec::<Located, RUN_GROUPS>::new();
+        for first in (0..source.len()).step_by(RUN_GROUPS * WORDS) {
+            run.clear();
+            for start in (first..source.len()).step_by(WORDS).take(RUN_GROUPS) {
+                let group = source.group(lanes, start);
+                let position = layout.start(lanes, group.low, group.high);
+                run.push(Located {
+                    entries: layout.entries(lanes, &position),
+                    low: lanes.store(group.low),
+                    occupied: group.occupied,
+                });
+            }
+            if route == Route::Picked {
+                sorter.pick(lanes, &run);
+                continue;
+            }
+            for &Located { entries: Entries { blocks, patterns: high }, low, occupied } in &run {
+                if route == Route::Placed {
+                    sorter.place(blocks, [low, high], occupied);
+                    continue;
+                }
+                let mut position = layout.start(lanes, lanes.load(low), lanes.load(high));
+                for step in 1..=layout.steps() {
+                    let Entries { blocks, patterns } = layout.entries(lanes, &position);
+                    let packed = lanes.or(
+                        lanes.and(lanes.load(patterns), lanes.splat(!OFFSET_MASK)),
+                        lanes.and(lanes.load(blocks), lanes.splat(sorter.range_blocks - 1)),
+                    );
+                    sorter.place(blocks, [lanes.store(packed)], occupied);
+                    layout.advance(lanes, &mut position, step);
                 }
             }
         }
         source.seen()
     }
+}
+
+/// A group's digests, whose high halves are the patterns of their first entries.
+struct Located {
+    entries: Entries,
+    low: [u64; WORDS],
+    occupied: Occupied,
 }
 
 /// [`Buckets`] as plain slices and numbers, which stay in registers.
@@ -103,25 +128,25 @@ struct Sorter<'a, F> {
 impl<F: FnMut(usize, &[Word])> Sorter<'_, F> {
     /// Lets each range take the digests whose blocks are in it.
     #[inline(always)]
-    fn pick(
-        &mut self,
-        lanes: impl Lanes,
-        blocks: [u64; WORDS],
-        [low, high]: [[u64; WORDS]; 2],
-        Occupied(mut left): Occupied,
-    ) {
+    fn pick(&mut self, lanes: impl Lanes, run: &[Located]) {
         for range in 0..self.lengths.len() {
-            let chosen =
-                left & lanes.below(lanes.load(blocks), (range as u64 + 1) * self.range_blocks);
-            left &= !chosen;
-            let (mut lows, mut highs) = ([0; WORDS], [0; WORDS]);
-            lanes.compress(lanes.load(low), chosen, &mut lows);
-            lanes.compress(lanes.load(high), chosen, &mut highs);
-            let pairs = lanes.interleave(lanes.load(lows), lanes.load(highs));
-            let end = range * self.bucket_words + self.lengths[range] as usize;
-            self.words[end..][..2 * WORDS].copy_from_slice(bytemuck::cast_slice(&pairs));
-            self.lengths[range] += 2 * chosen.count_ones();
-            self.empty_if_full::<2>(range);
+            let bucket = &mut self.words[range * self.bucket_words..][..self.bucket_words];
+            let mut length = self.lengths[range] as usize;
+            let first_block = lanes.splat(range as u64 * self.range_blocks);
+            for Located { entries, low, occupied } in run {
+                let offsets = lanes.sub(lanes.load(entries.blocks), first_block);
+                let chosen = occupied.0 & lanes.below(offsets, self.range_blocks);
+                let (mut lows, mut highs) = ([0; WORDS], [0; WORDS]);
+                lanes.compress(lanes.load(*low), chosen, &mut lows);
+                lanes.compress(lanes.load(entries.patterns), chosen, &mut highs);
+                let pairs = lanes.interleave(lanes.load(lows), lanes.load(highs));
+                bucket[length..][..2 * WORDS].copy_from_slice(bytemuck::cast_slice(&pairs));
+                length += 2 * chosen.count_ones() as usize;
+                if is_full::<2>(length, bucket.len()) {
+                    (self.empty)(range, &bucket[..std::mem::take(&mut length)]);
+                }
+            }
+            self.lengths[range] = length as u32;
         }
     }
 
@@ -134,7 +159,7 @@ impl<F: FnMut(usize, &[Word])> Sorter<'_, F> {
         occupied: Occupied,
     ) {
         let range_bits = self.range_blocks.trailing_zeros();
-        // All the places first: a load cannot always pass a store whose address is unknown.
+        // All the places first, so that no load waits for the address of an entry's store.
         let (mut places, mut fullest) = ([0; WORDS], 0);
         occupied.for_each(
             #[inline(always)]
@@ -153,24 +178,19 @@ impl<F: FnMut(usize, &[Word])> Sorter<'_, F> {
                 }
             },
         );
-        if self.is_full::<WIDTH>(fullest) {
-            for block in blocks {
-                self.empty_if_full::<WIDTH>((block >> range_bits) as usize);
+        if is_full::<WIDTH>(fullest as usize, self.bucket_words) {
+            for range in blocks.map(|block| (block >> range_bits) as usize) {
+                if is_full::<WIDTH>(self.lengths[range] as usize, self.bucket_words) {
+                    let length = std::mem::take(&mut self.lengths[range]) as usize;
+                    (self.empty)(range, &self.words[range * self.bucket_words..][..length]);
+                }
             }
         }
     }
+}
 
-    /// A bucket is full when it has no room for a whole group.
-    #[inline(always)]
-    fn is_full<const WIDTH: usize>(&self, length: u32) -> bool {
-        length as usize + WIDTH * WORDS > self.bucket_words
-    }
-
-    #[inline(always)]
-    fn empty_if_full<const WIDTH: usize>(&mut self, range: usize) {
-        if self.is_full::<WIDTH>(self.lengths[range]) {
-            let length = std::mem::take(&mut self.lengths[range]) as usize;
-            (self.empty)(range, &self.words[range * self.bucket_words..][..length]);
-        }
-    }
+/// A bucket is full when it has no room for a whole group.
+#[inline(always)]
+fn is_full<const WIDTH: usize>(length: usize, bucket_words: usize) -> bool {
+    length + WIDTH * WORDS > bucket_words
 }

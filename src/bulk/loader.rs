@@ -40,14 +40,16 @@ pub(crate) fn par_insert<B: Keys + Sync>(
 ) {
     let mut keys_left = batches.iter().map(B::size).sum();
     let workers = workers_for(keys_left);
+    if workers == 1 {
+        return batches.iter().for_each(|keys| *kinds |= prober.insert(&mut *blocks, keys));
+    }
     let mut pace_before = 0.0;
     let mut rest =
         batches.iter().flat_map(|keys| tasks(0..keys.size()).map(move |task| (keys, task)));
     while let Some((keys, task)) = rest.next() {
-        let (started, count) = ((workers > 1).then(Instant::now), task.len());
+        let (started, count) = (Instant::now(), task.len());
         *kinds |= prober.insert(&mut *blocks, window(keys, task));
         keys_left -= count;
-        let Some(started) = started else { continue };
         let pace = started.elapsed().as_nanos() as f64 / count as f64;
         let insert = Insert {
             layout: prober.layout,

@@ -15,15 +15,19 @@ pub(super) fn par_contains(
     found: &mut [bool],
 ) {
     check_one_answer_per_key(&keys, found);
+    let workers = workers_for(keys.size());
+    if workers == 1 {
+        return prober.contains(lines, keys, found);
+    }
     let parts = bulk::tasks(0..found.len()).zip(found.chunks_mut(TASK_KEYS));
-    bulk::for_each_task(parts, workers_for(keys.size()), |(positions, found)| {
+    bulk::for_each_task(parts, workers, |(positions, found)| {
         prober.contains(lines, window(&keys, positions), found);
     });
 }
 
 impl BloomFilter {
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool, with at
-    /// most 32 MiB of scratch (or if that is more, 50 KB per thread for each GB of the filter).
+    /// most 40 MiB of scratch (or for a flat table, if that is more, 100 KB per thread for each GB).
     /// Work that would not gain from threads stays on the calling one.
     pub fn par_insert(&mut self, keys: impl Keys + Sync) {
         self.par_insert_batches(&[keys]);
