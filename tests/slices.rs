@@ -16,13 +16,14 @@ fn build_slice(slicing: &Slicing, slice: usize, parcels: &[&Vec<u8>]) -> Vec<u8>
 
 #[test]
 fn any_slicing_gives_the_same_file_whatever_the_order_and_repeats() {
-    // The last has ranges of the greatest size.
+    // The last two have packed ranges of the greatest size, and pages.
     for (capacity, rate, slices) in [
         (1, 0.01, 5),
         (5_000, 0.01, 1),
         (5_000, 1e-6, 7),
         (5_000, 1e-9, 999),
-        (20_000_000, 1e-6, 2),
+        (60_000_000, 0.01, 2),
+        (20_000_000, 1e-6, 3),
     ] {
         let settings = BloomFilter::builder().rate(rate).seed(7);
         let mut whole = settings.build(capacity).unwrap();
@@ -60,10 +61,10 @@ fn a_random_seed_kinds_and_nulls_survive_the_trip() {
 }
 
 #[test]
-fn a_router_sends_eight_bytes_an_entry_and_starts_afresh() {
+fn a_router_sends_eight_bytes_a_flat_entry_and_starts_afresh() {
     let settings = BloomFilter::builder().rate(1e-6);
-    let entries = 100_000 * settings.plan(1_000_000_000).unwrap().blocks_per_key as usize;
-    let mut router = Slicing::new(settings, 1_000_000_000, 4).unwrap().router();
+    let entries = 100_000 * settings.plan(1_000_000).unwrap().blocks_per_key as usize;
+    let mut router = Slicing::new(settings, 1_000_000, 4).unwrap().router();
     let mut take_bytes = |keys, full| {
         router.insert_batch(0..keys);
         assert_eq!(router.is_full(), full);
@@ -102,4 +103,13 @@ fn stray_damaged_and_missing_messages_are_errors() {
     assert_eq!(assembler.finish().unwrap_err().to_string(), "slice 1 of 2 has not arrived");
     assert!(slicing.slice_builder(2).is_err());
     assert!(Slicing::new(BloomFilter::builder(), 100, 0).is_err());
+}
+
+#[test]
+fn a_key_of_a_paged_filter_travels_once_at_any_rate() {
+    for rate in [1e-6, 1e-9, 1e-15] {
+        let slicing = Slicing::new(BloomFilter::builder().rate(rate), 5_000_000, 3).unwrap();
+        let bytes = |keys| parcels_of(&slicing, 0..keys).concat().len();
+        assert_eq!(bytes(100_000) - bytes(0), 100_000 * 16, "at {rate:e}");
+    }
 }

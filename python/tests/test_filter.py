@@ -1,4 +1,5 @@
 import copy
+import io
 import enum
 import fcntl
 import pickle
@@ -214,7 +215,7 @@ def test_integers_that_pandas_turned_to_floats_are_an_error():
         filled(gapped).update(whole)
     for call in [BloomFilter.from_keys, filled]:
         with pytest.raises(TypeError, match="Int64"):
-            call(iter([whole, gapped]))
+            call(pd.read_csv(io.StringIO("id\n1\n2\n3\nNA\n"), chunksize=2))
     with pytest.raises(TypeError, match="Int64"):
         filled(whole) | filled(gapped)
     with pytest.raises(TypeError, match="Int64"):

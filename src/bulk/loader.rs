@@ -3,7 +3,7 @@
 //! Each worker keeps a bucket per range of the table, and has a share of the ranges as its own.
 //! A full bucket goes to the worker whose range it is, which sets the entries with plain vector
 //! stores. Cores that do not share a cache write three times as fast when each keeps to its own
-//! memory. No worker waits for another: if one falls behind, the others set its entries themselves.
+//! memory. If a worker falls behind or leaves, the others set its entries themselves.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
@@ -14,7 +14,7 @@ use std::time::Instant;
 use super::buckets::Buckets;
 use super::partition::{FEW_RANGES, Partition, Word};
 use super::strategy::{Insert, workers_for};
-use super::threads::{for_each_task, tasks};
+use super::threads::{for_each_task, tasks, workers};
 use crate::block::Block;
 use crate::key::{Keys, Kinds, window};
 use crate::probe::Prober;
@@ -142,7 +142,7 @@ impl<'a> Loader<'a> {
     /// Adds every key of a batch, on every thread of the current rayon pool.
     pub fn par_insert(&self, keys: impl Keys + Sync) {
         let insert = |task| self.insert_batch(window(&keys, task));
-        for_each_task(tasks(0..keys.size()), self.seats.len(), insert);
+        for_each_task(tasks(0..keys.size()), workers(), insert);
     }
 
     /// The calling thread's, unless others have taken them all.
@@ -170,10 +170,9 @@ impl<'a> Loader<'a> {
             self.set(range, words);
             return self.empty_inbox(owner);
         }
-        let copy = words.into();
         let mut inbox = lock(&self.seats[owner].inbox);
         if inbox.len() < self.ranges.len().max(INBOX_BUCKETS) {
-            return inbox.push((range, copy));
+            return inbox.push((range, words.into()));
         }
         drop(inbox);
         self.set(range, words);

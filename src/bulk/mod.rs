@@ -12,6 +12,6 @@ pub(crate) use loader::par_insert;
 pub(crate) use partition::{Partition, Word};
 pub(crate) use strategy::workers_for;
 pub(crate) use threads::{
-    PIECE_BLOCKS, TASK_KEYS, for_each_task, map_pieces, par_for_each_batch, tasks, try_each_task,
-    workers,
+    PIECE_BLOCKS, TASK_KEYS, cores, for_each_task, map_pieces, par_for_each_batch, tasks,
+    try_each_task, workers,
 };

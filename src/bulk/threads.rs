@@ -17,9 +17,14 @@ pub(crate) const TASK_KEYS: usize = 16 << 10;
 /// The threads of the current pool, but no more than can run at once: any others would only add
 /// scratch, and hold locks while they wait for a core.
 pub(crate) fn workers() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(usize::MAX, usize::from));
-    rayon::current_num_threads().min(*CORES)
+    rayon::current_num_threads().min(cores())
+}
+
+/// The threads that can run at once, or if the system does not say, those of the pool.
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<Option<usize>> =
+        LazyLock::new(|| std::thread::available_parallelism().ok().map(usize::from));
+    CORES.unwrap_or_else(rayon::current_num_threads)
 }
 
 /// Maps each piece of a table, in parallel if there are enough to repay waking the pool.

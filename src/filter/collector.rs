@@ -13,6 +13,7 @@ use crate::bulk::{tasks, try_each_task, workers, workers_for};
 use crate::error::{Error, Result};
 use crate::hash::KeyHasher;
 use crate::key::{Digest, Keys, Kind, Kinds, digest_bits, window};
+use crate::layout::PAGE_BLOCKS;
 
 /// Digests beyond this many (64 MiB) go to a temporary file.
 const MEMORY_DIGESTS: usize = 4 << 20;
@@ -138,7 +139,8 @@ impl Collector {
             let blocks = plan.blocks;
             capacity = capacity.max((estimate.count as u64).min(most));
             plan = self.builder.plan(capacity)?;
-            plan.blocks = plan.blocks.max(blocks + blocks / 64 + 1);
+            let unit = if plan.paged { PAGE_BLOCKS } else { 1 };
+            plan.blocks = plan.blocks.max(blocks + blocks / 64 + 1).next_multiple_of(unit);
             // Under a memory budget it is the rate that gives way.
             if !self.builder.affords(&plan) {
                 filter.header.capacity = capacity;

@@ -27,7 +27,8 @@ pub(super) fn par_contains(
 
 impl BloomFilter {
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool, with at
-    /// most 40 MiB of scratch (or for a flat table, if that is more, 100 KB per thread for each GB).
+    /// most 40 MiB of scratch, or if that is more, 1 MB per thread (and for a flat table 100 KB per
+    /// thread for each GB).
     /// Work that would not gain from threads stays on the calling one.
     pub fn par_insert(&mut self, keys: impl Keys + Sync) {
         self.par_insert_batches(&[keys]);
@@ -51,7 +52,7 @@ impl BloomFilter {
 
     /// Lets any number of threads insert at nearly full speed, until the loader is dropped.
     pub fn loader(&mut self) -> Loader<'_> {
-        Loader::new(&self.prober, &mut self.blocks, &mut self.header.kinds, bulk::workers())
+        Loader::new(&self.prober, &mut self.blocks, &mut self.header.kinds, bulk::cores())
     }
 }
 

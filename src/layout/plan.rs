@@ -14,6 +14,9 @@ const FEWER_BLOCKS_PREMIUM: f64 = 1.05;
 /// From 8 MiB, a table outgrows the processor's cache of address translations.
 const PAGED_FROM_BLOCKS: u64 = (8 << 20) / BLOCK_BYTES as u64;
 
+/// Within a memory budget, the speed of pages is worth this much higher a rate.
+const PAGED_RATE_PREMIUM: f64 = 1.25;
+
 /// A memory budget that gives no better is refused. So near 1, rounding would pick the layout.
 const USELESS_RATE: f64 = 0.99;
 
@@ -42,23 +45,28 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The smallest filter that keeps `rate` with `capacity` distinct keys.
+    /// The filter that keeps `rate` with `capacity` distinct keys. It is the smallest, unless up to 5%
+    /// more memory saves each key a block. From 8 MiB it is paged, if a key has several blocks.
     pub fn for_rate(capacity: u64, rate: f64) -> Result<Self> {
         check_rate(rate)?;
         Self::for_any_rate(capacity, rate)
     }
 
-    /// The filter of at most `bytes` with the lowest rate for `capacity` distinct keys.
+    /// The filter of at most `bytes` with the lowest rate for `capacity` distinct keys. A large one
+    /// is paged if that raises the rate by no more than a quarter.
     pub fn for_memory(capacity: u64, bytes: u64) -> Result<Self> {
         let blocks = (bytes / BLOCK_BYTES as u64).min(MAX_BLOCKS);
+        let plan = |layout| Self::new(capacity, promised_rate(layout, capacity), layout);
         let best = (1..=MAX_BLOCKS_PER_KEY)
-            .map(|blocks_per_key| {
-                let paged = is_paged_by_default(blocks, blocks_per_key);
-                let blocks = if paged { blocks - blocks % PAGE_BLOCKS } else { blocks };
-                let layout = Layout { blocks, blocks_per_key, paged };
-                Self::new(capacity, promised_rate(layout, capacity), layout)
-            })
+            .map(|blocks_per_key| plan(Layout { blocks, blocks_per_key, paged: false }))
             .min_by(|a, b| a.rate.total_cmp(&b.rate))
+            .map(|flat| {
+                let blocks = blocks - blocks % PAGE_BLOCKS;
+                is_paged_by_default(blocks, flat.blocks_per_key)
+                    .then(|| plan(Layout { blocks, paged: true, ..flat.layout() }))
+                    .filter(|paged| paged.rate <= flat.rate * PAGED_RATE_PREMIUM)
+                    .unwrap_or(flat)
+            })
             .filter(|plan| plan.rate < USELESS_RATE)
             .ok_or_else(|| {
                 Error::InvalidParameter(format!(

@@ -158,7 +158,7 @@ pub(crate) struct Position<A: Arithmetic> {
 
 impl Layout {
     pub(crate) fn can_be_paged(self) -> bool {
-        self.blocks_per_key > 1 && self.blocks.is_multiple_of(PAGE_BLOCKS)
+        self.blocks_per_key > 1 && self.blocks > 0 && self.blocks.is_multiple_of(PAGE_BLOCKS)
     }
 
     /// The parts of the table, far from each other, that a key touches.

@@ -78,6 +78,7 @@ fn only_large_tables_with_several_blocks_per_key_are_paged() {
     }
     let budget = Plan::for_memory(10_000_000, 40_000_001).unwrap();
     assert!(budget.paged && budget.blocks == 40_000_001 / 4096 * 64, "{budget:?}");
+    assert!(!Plan::for_memory(1_000_000, 8 << 20).unwrap().paged);
     let mut header = BloomFilter::new(2_200_000, 1e-6).unwrap().header();
     header.spec.blocks += 1;
     assert_fails(BloomFilter::like(&header), "out of range");
