@@ -88,7 +88,9 @@ impl Plan {
                 "blocks per key must be from 1 to {MAX_BLOCKS_PER_KEY}, not {blocks_per_key}"
             )));
         }
-        Self::smallest(capacity, rate, blocks_per_key).ok_or_else(|| too_large(capacity, rate))
+        Self::smallest_flat(capacity, rate, blocks_per_key)
+            .and_then(Self::paged_if_large)
+            .ok_or_else(|| too_large(capacity, rate))
     }
 
     /// Like [`for_rate`](Self::for_rate), also for the tiny shares of a rate that stages get.
@@ -98,29 +100,37 @@ impl Plan {
         let candidates = ideal.saturating_sub(1).clamp(1, MAX_BLOCKS_PER_KEY)
             ..=(ideal + 1).min(MAX_BLOCKS_PER_KEY);
         let plans: Vec<Self> = candidates
-            .filter_map(|blocks_per_key| Self::smallest(capacity, rate, blocks_per_key))
+            .filter_map(|blocks_per_key| Self::smallest_flat(capacity, rate, blocks_per_key))
             .collect();
         let fewest = plans.iter().map(|plan| plan.blocks).min().unwrap_or(0);
         let close_enough = |plan: &Self| plan.blocks as f64 <= fewest as f64 * FEWER_BLOCKS_PREMIUM;
-        plans.into_iter().find(close_enough).ok_or_else(|| too_large(capacity, rate))
+        plans
+            .into_iter()
+            .find(close_enough)
+            .and_then(Self::paged_if_large)
+            .ok_or_else(|| too_large(capacity, rate))
     }
 
-    fn smallest(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
-        let keeps_rate = |layout| promised_rate(layout, capacity) <= rate;
+    fn smallest_flat(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
         let flat = |blocks| Layout { blocks, blocks_per_key, paged: false };
         // No filter needs fewer than log2(1/rate) bits per key.
         let too_few = (capacity as f64 * -rate.log2() / 512.0) as u64;
-        let blocks = least(too_few, MAX_BLOCKS, |blocks| keeps_rate(flat(blocks)))?;
+        let blocks = least(too_few, MAX_BLOCKS, |it| promised_rate(flat(it), capacity) <= rate)?;
+        Some(Self::new(capacity, rate, flat(blocks)))
+    }
+
+    fn paged_if_large(self) -> Option<Self> {
+        let Self { capacity, rate, blocks, blocks_per_key, .. } = self;
         if !is_paged_by_default(blocks, blocks_per_key) {
-            return Some(Self::new(capacity, rate, flat(blocks)));
+            return Some(self);
         }
-        let paged = |pages| Layout { paged: true, ..flat(pages * PAGE_BLOCKS) };
+        let paged = |pages| Layout { blocks: pages * PAGE_BLOCKS, blocks_per_key, paged: true };
         let (too_few, most) = ((blocks - 1) / PAGE_BLOCKS, MAX_BLOCKS / PAGE_BLOCKS);
-        let pages = least(too_few, most, |pages| keeps_rate(paged(pages)))?;
+        let pages = least(too_few, most, |it| promised_rate(paged(it), capacity) <= rate)?;
         Some(Self::new(capacity, rate, paged(pages)))
     }
 
-    pub(crate) fn new(capacity: u64, rate: f64, layout: Layout) -> Self {
+    fn new(capacity: u64, rate: f64, layout: Layout) -> Self {
         let Layout { blocks, blocks_per_key, paged } = layout;
         Self { capacity, rate, blocks, blocks_per_key, paged }
     }
