@@ -1,7 +1,7 @@
 import copy
-import io
 import enum
 import fcntl
+import io
 import pickle
 import threading
 from datetime import UTC, date, datetime, timedelta, timezone

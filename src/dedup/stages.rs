@@ -1,11 +1,12 @@
 //! Growth: a chain of filters, each opened when the last is full, under one budget of rate.
 
+use std::cell::Cell;
+
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{Hashing, KeyHasher};
 use crate::key::{Digest, Keys, Kinds, Parts, digest_bits};
-use crate::layout::Header;
-use crate::layout::Plan;
+use crate::layout::{Header, Plan};
 
 /// The capacity of a first stage when no count is known.
 const FIRST_CAPACITY: u64 = 4096;
@@ -214,7 +215,7 @@ impl Stages {
                 STAGE_SHARE,
             ),
         };
-        Plan::for_any_rate(capacity.min(most_keys), self.unspent_rate() * share)
+        plan_again(capacity.min(most_keys), self.unspent_rate() * share)
     }
 
     /// Opens a stage, a smaller one if need be, and returns its size.
@@ -238,6 +239,16 @@ impl Stages {
         self.stages.push(Stage { filter, count: 0 });
         Ok(plan.bytes())
     }
+}
+
+/// Records in no order of time each open a generation, all with one plan, which takes far longer to
+/// work out than they take to judge.
+fn plan_again(capacity: u64, rate: f64) -> Result<Plan> {
+    thread_local!(static LAST: Cell<Option<Plan>> = const { Cell::new(None) });
+    let known = LAST.get().filter(|plan| (plan.capacity, plan.rate) == (capacity, rate));
+    let plan = known.map_or_else(|| Plan::for_any_rate(capacity, rate), Ok)?;
+    LAST.set(Some(plan));
+    Ok(plan)
 }
 
 /// Newest first: it is the largest, and repeats tend to be recent.

@@ -35,7 +35,8 @@ const KEYS_OF_A_STREAM: u64 = 3;
 pub(super) struct Generation {
     pub(super) quarter: i64,
     pub(super) stages: Stages,
-    /// It began more than a window behind the stream, so the keys before it may be forgotten.
+    /// It began more than a window behind the stream, or among generations that were crowded out, so
+    /// the keys before it may be forgotten.
     pub(super) is_late: bool,
     /// The timeline's count of records when it was opened, and when one last looked back at it.
     opened_at: u64,
@@ -69,6 +70,8 @@ pub(super) struct Timeline {
     pub(super) has_freed: bool,
     front: Option<i64>,
     records: u64,
+    /// The earliest and the latest quarter that was forgotten for want of room.
+    crowded_out: Option<(i64, i64)>,
 }
 
 impl Timeline {
@@ -138,7 +141,9 @@ impl Timeline {
         let continues = (1..=REACH).any(|back| self.before(quarter, back).is_some());
         let expected = expected.filter(|_| continues || self.generations.is_empty());
         let stages = open(self.guess_count(quarter).or(expected));
-        let is_late = !continues && self.is_behind_stream(quarter);
+        let may_be_forgotten = self.generations.len() >= MAX_GENERATIONS
+            && self.crowded_out.is_some_and(|(first, last)| (first..=last).contains(&quarter));
+        let is_late = !continues && (may_be_forgotten || self.is_behind_stream(quarter));
         self.make_room(quarter);
         let generation = self.push(quarter, stages);
         generation.is_late = is_late;
@@ -192,7 +197,10 @@ impl Timeline {
                 .filter(|generation| !in_reach(generation.quarter, quarter))
                 .min_by(|a, b| worth(a).total_cmp(&worth(b)))
                 .map(|generation| generation.quarter);
-            self.free(|generation| Some(generation.quarter) == least);
+            let Some(least) = least else { return };
+            self.free(|generation| generation.quarter == least);
+            let (first, last) = self.crowded_out.unwrap_or((least, least));
+            self.crowded_out = Some((first.min(least), last.max(least)));
         }
     }
 

@@ -249,3 +249,15 @@ fn key_rules_are_stored_as_fixed_text() {
         assert_eq!(sandbox.info("s")["key_rule"], rule);
     }
 }
+
+#[test]
+fn records_in_no_order_of_time_all_pass_and_are_reported() {
+    let log: String = (0..5_000u64)
+        .map(|id| format!("{id}\t{}\n", 1_700_000_000 + id * 7_919 % 5_000 * 3_600))
+        .collect();
+    let sandbox = Sandbox::new();
+    let output = sandbox
+        .run("dedup -f 1 --time-field 2 --window 1m", &log)
+        .exits(0, &["bloomline: 49", "too late"]);
+    assert_eq!(output, log);
+}
