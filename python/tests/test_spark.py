@@ -49,6 +49,12 @@ def test_a_filter_of_many_slices_and_an_estimated_capacity(spark, monkeypatch):
     assert bloom.to_bytes() == on_one_machine(keys, bloom.capacity, seed=3, ignore_case=True)
 
 
+def test_a_paged_filter_has_the_bits_of_one_build(spark):
+    bloom = build(spark.range(100_000), "id", capacity=2_000_000, fp_rate=1e-9)
+    assert bloom.to_bytes()[10] == 2
+    assert bloom.to_bytes() == on_one_machine(range(100_000), 2_000_000, fp_rate=1e-9)
+
+
 def test_several_columns_are_tuples_and_names_are_only_names(spark):
     names = ["a.b", "`; *", "at"]
     df = spark.range(50).selectExpr("int(id)", "nullif(id, 3)", "timestamp_seconds(id)")

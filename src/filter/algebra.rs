@@ -54,7 +54,7 @@ impl BloomFilter {
     }
 
     fn combine(&mut self, other: &Self, how: Combine) -> Result<()> {
-        self.header.spec.check_same(&other.header.spec)?;
+        self.header.spec.check_combines_with(&other.header.spec)?;
         map_pieces(
             self.blocks.chunks_mut(PIECE_BLOCKS).zip(other.blocks.chunks(PIECE_BLOCKS)),
             |(ours, theirs)| how.blocks(ours, theirs),

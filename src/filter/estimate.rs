@@ -97,7 +97,7 @@ impl BloomFilter {
 
     /// The estimate that the [`union`](Self::union) with `other` would give, without making it.
     pub fn estimate_union(&self, other: &Self) -> Result<Estimate> {
-        self.header.spec.check_same(&other.header.spec)?;
+        self.header.spec.check_combines_with(&other.header.spec)?;
         let words = |block: usize| {
             std::array::from_fn(|word| self.blocks[block].0[word] | other.blocks[block].0[word])
         };

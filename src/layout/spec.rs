@@ -60,10 +60,15 @@ impl Spec {
             (self.seed != other.seed).then(|| "seed".to_owned()),
             difference("normalisation", self.normalization, other.normalization),
         ];
-        check_no_differences("the filters differ in", differences).map_err(|error| {
-            Error::Mismatch(format!(
-                "{error}; build one like the other, with `--like`, `BloomFilter::like` or `empty_like`"
-            ))
+        check_no_differences("the filters differ in", differences)
+    }
+
+    /// [`check_same`](Self::check_same), with the way out for a program.
+    pub(crate) fn check_combines_with(&self, other: &Self) -> Result<()> {
+        self.check_same(other).map_err(|error| {
+            let advice =
+                "make one from the other with `BloomFilter::like`, or `empty_like` in Python";
+            Error::Mismatch(format!("{error}; {advice}"))
         })
     }
 }

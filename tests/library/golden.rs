@@ -85,7 +85,7 @@ fn a_large_flat_filter_takes_keys_and_merges_with_shards_like_it() {
     old.union(&shard).unwrap();
     assert!(old.contains("new") && old.contains(499_999) && old.to_bytes()[10] == 1);
     let message = old.union(&BloomFilter::new(3_000_000, 1e-6).unwrap()).unwrap_err().to_string();
-    assert!(message.contains("layout (flat and paged)") && message.contains("--like"), "{message}");
+    assert!(message.contains("layout (flat and paged)") && message.contains("::like"), "{message}");
 }
 
 /// Not a promise of the format, but shards from two machines merge only if they are sized alike.
