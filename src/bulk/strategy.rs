@@ -6,7 +6,7 @@ use crate::layout::Layout;
 const SHARE_FROM_KEYS: usize = 128 << 10;
 
 /// What waking the workers, giving each its buckets and emptying those at the end costs.
-const START_NANOSECONDS: f64 = 200_000.0;
+const START_NANOSECONDS: f64 = 500_000.0;
 
 /// What an entry costs beyond its insert, for passing through a bucket and to another core.
 const BUCKET_NANOSECONDS: f64 = 3.0;
@@ -59,7 +59,7 @@ mod tests {
         let cached = Insert { layout, nanoseconds_per_key: 2.0, ..large };
         for (case, workers) in [
             (Insert { nanoseconds_per_key: 1.2, ..large }, 1),
-            (Insert { keys_left: 200_000, workers: 64, ..large }, 8),
+            (Insert { keys_left: 400_000, workers: 64, ..large }, 6),
             (cached, 1),
             (Insert { workers: 8, ..cached }, 8),
             (Insert { nanoseconds_per_key: 20.0, ..cached }, 2),
