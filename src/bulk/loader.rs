@@ -25,7 +25,7 @@ const RANGES_PER_WORKER: usize = 8;
 /// More ranges than this would make the buckets too many for the cache.
 const MAX_RANGES: usize = 512;
 
-/// What all workers' buckets take together. Their inboxes take as much again at most.
+/// What all workers' buckets take together.
 const BUCKET_BYTES: usize = 16 << 20;
 
 /// An inbox holds a bucket for each range, and at least this many, to ride out a worker's pauses.
@@ -244,7 +244,10 @@ mod tests {
                 let mut filter = empty.clone();
                 let BloomFilter { prober, blocks, header, .. } = &mut filter;
                 pool.install(|| {
-                    Loader::new(prober, blocks, &mut header.kinds, workers).par_insert(&keys)
+                    // Not `par_insert`, which uses no more threads than there are cores.
+                    let loader = Loader::new(prober, blocks, &mut header.kinds, workers);
+                    let insert = |task| loader.insert_batch(window(&keys, task));
+                    for_each_task(tasks(0..KEYS), workers, insert);
                 });
                 assert!(filter == whole && filter.header == whole.header, "{workers} workers");
             }
