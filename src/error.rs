@@ -1,9 +1,7 @@
 //! Everything that can go wrong, as one type.
 
-use std::io;
 use std::path::Path;
-
-use bytesize::ByteSize;
+use std::{fmt, io};
 
 use crate::key::Kinds;
 
@@ -11,19 +9,13 @@ use crate::key::Kinds;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. The message says what is wrong, where, and what to do.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// An argument is outside its range.
-    #[error("{0}")]
     InvalidParameter(String),
 
     /// A table does not fit in memory.
-    #[error(
-        "the filter needs {} ({needed} bytes) of memory, but {}; lower the count or raise the rate",
-        ByteSize(*needed).display().si(),
-        available.map_or("the system refused it".into(), |bytes| format!("only {} is available", ByteSize(bytes).display().si())),
-    )]
     OutOfMemory {
         /// The size of the table in bytes.
         needed: u64,
@@ -32,10 +24,6 @@ pub enum Error {
     },
 
     /// A filter holds so many keys that it no longer keeps its rate.
-    #[error(
-        "over capacity: the filter was sized for {capacity} keys at a rate of {rate:e}, but {} and its rate is {current_rate:.1e}",
-        estimated_count.map_or("is saturated".into(), |count| format!("holds about {count}")),
-    )]
     OverCapacity {
         /// The number of keys that it was sized for.
         capacity: u64,
@@ -48,11 +36,9 @@ pub enum Error {
     },
 
     /// Two filters, or a saved state and the settings that resume it, do not agree.
-    #[error("{0}")]
     Mismatch(String),
 
     /// A filter is given a kind of key that it does not hold, and that could never match.
-    #[error("the filter holds {held} keys, which never match {given} keys")]
     WrongKind {
         /// The kinds that it holds.
         held: Kinds,
@@ -61,7 +47,6 @@ pub enum Error {
     },
 
     /// Stored bytes are damaged, of another type, or from a newer release.
-    #[error("{origin}: {reason}")]
     Damaged {
         /// The file, or a description of the bytes.
         origin: String,
@@ -70,14 +55,12 @@ pub enum Error {
     },
 
     /// Another writer holds the lock on a file.
-    #[error("{origin}: another writer is using this file; wait for it to finish")]
     Locked {
         /// The file.
         origin: String,
     },
 
     /// Records cannot be read from an input.
-    #[error("{origin}{}: {reason}", line.map_or(String::new(), |line| format!(": line {line}")))]
     Input {
         /// The file or stream.
         origin: String,
@@ -88,13 +71,63 @@ pub enum Error {
     },
 
     /// The operating system refused an operation.
-    #[error("{origin}: {source}")]
     Io {
         /// The file or stream.
         origin: String,
         /// The system's error.
         source: io::Error,
     },
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InvalidParameter(message) | Self::Mismatch(message) => f.write_str(message),
+            Self::OutOfMemory { needed, available } => {
+                write!(
+                    f,
+                    "the filter needs {} ({needed} bytes) of memory, but ",
+                    rounded(*needed)
+                )?;
+                match available {
+                    Some(bytes) => write!(f, "only {} is available", rounded(*bytes))?,
+                    None => f.write_str("the system refused it")?,
+                }
+                f.write_str("; lower the count or raise the rate")
+            }
+            Self::OverCapacity { capacity, rate, current_rate, estimated_count } => write!(
+                f,
+                "over capacity: the filter was sized for {capacity} keys at a rate of {rate:e}, but {} and its rate is {current_rate:.1e}",
+                estimated_count
+                    .map_or("is saturated".into(), |count| format!("holds about {count}")),
+            ),
+            Self::WrongKind { held, given } => {
+                write!(f, "the filter holds {held} keys, which never match {given} keys")
+            }
+            Self::Locked { origin } => {
+                write!(f, "{origin}: another writer is using this file; wait for it to finish")
+            }
+            Self::Damaged { origin, reason } | Self::Input { origin, line: None, reason } => {
+                write!(f, "{origin}: {reason}")
+            }
+            Self::Input { origin, line: Some(line), reason } => {
+                write!(f, "{origin}: line {line}: {reason}")
+            }
+            Self::Io { origin, source } => write!(f, "{origin}: {source}"),
+        }
+    }
+}
+
+fn rounded(bytes: u64) -> String {
+    let power = bytes.max(1).ilog(1000);
+    let unit = ["B", "kB", "MB", "GB", "TB", "PB", "EB"][power as usize];
+    format!("{:.1} {unit}", bytes as f64 / 1000u64.pow(power) as f64)
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        if let Self::Io { source, .. } = self { Some(source) } else { None }
+    }
 }
 
 impl Error {
@@ -105,5 +138,15 @@ impl Error {
 
     pub(crate) fn damaged(origin: &str, reason: impl Into<String>) -> Self {
         Self::Damaged { origin: origin.to_owned(), reason: reason.into() }
+    }
+
+    pub(crate) fn damaged_file(origin: &str, what: impl fmt::Display) -> Self {
+        let advice = "restore it from a copy or build it again";
+        Self::damaged(origin, format!("the file is damaged: {what}; {advice}"))
+    }
+
+    pub(crate) fn cut_short(origin: &str, length: u64, needed: u64) -> Self {
+        let what = format_args!("it is cut short, at {length} bytes of at least {needed}");
+        Self::damaged_file(origin, what)
     }
 }

@@ -15,14 +15,16 @@
 //! |---|---|
 //! | Hold a known number of keys | [`BloomFilter`]; [`Builder`] for other settings, [`Plan`] for its size |
 //! | Insert and query from many threads at once | [`AtomicBloomFilter`] |
+//! | Ask a saved filter without copying it | [`FilterView`] for bytes, [`MappedFilter`] for a file |
 //! | Build with no count | [`Collector`] for a compact filter at the end, [`GrowingFilter`] to query meanwhile |
 //! | Drop repeats from a stream | [`Deduper`] |
 //! | Build one filter on many machines | [`BloomFilter::union`], or [`Slicing`] |
-//! | Use your own types as keys | [`Key`], [`Value`], and [`keys_from_fn`] for a batch |
+//! | Use your own types as keys | [`Key`], [`Value`], [`WriteBytes`], and [`keys_from_fn`] for a batch |
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `serde` | Keys from `Serialize` types, and filters inside serde documents |
+//! | `uuid` | `uuid::Uuid` as a key |
 //! | `ingest` | The `ingest` module: keys from lines, CSV and JSON Lines, plain or compressed |
 //! | `lab` | The `lab` module: hashes and layouts, compared by measurement |
 //! | `cli` (default) | The `bloomline` command, with `ingest` and `lab` |
@@ -52,7 +54,7 @@ pub use bulk::Loader;
 pub use count::parse_count;
 pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter};
 pub use error::{Error, Result};
-pub use file::{FileType, WriteLock};
+pub use file::{FileType, FilterReader, FilterView, MappedFilter, WriteLock};
 pub use filter::{
     AtomicBloomFilter, BloomFilter, Builder, CapacityWatch, Collector, Combine, DEFAULT_RATE,
     Estimate,
@@ -62,9 +64,10 @@ pub use hash::{HashAlgorithm, Hashing, KeyHasher};
 pub use key::Serialized;
 pub use key::{
     Absent, Canonical, Decimal, Digest, Encoder, Key, Keys, Kind, Kinds, Normalization, Structured,
-    Value, keys_from_fn,
+    Value, WriteBytes, keys_from_fn,
 };
 pub use layout::{Header, MIN_RATE, Plan, Spec};
+pub use machine::check_available_memory;
 pub use simd::SimdLevel;
 pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 
@@ -74,5 +77,6 @@ pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 #[doc = include_str!("../docs/format.md")]
 #[doc = include_str!("../docs/keys.md")]
 #[doc = include_str!("../docs/pipelines.md")]
+#[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/tradeoffs.md")]
 struct Manual;

@@ -61,7 +61,12 @@ fn least_limit(groups: &str, mounts: &Path) -> Option<u64> {
     groups.lines().filter_map(limit_of_line).min()
 }
 
-pub(crate) fn check_available(needed: u64) -> Result<()> {
+/// Fails with [`Error::OutOfMemory`] if the machine, the container or our control group seems to
+/// have less than `needed` bytes free.
+///
+/// That is a guess, so no constructor goes by it. But most systems grant more memory than they have,
+/// and kill the process that uses it: ask first where a refusal is better than that risk.
+pub fn check_available_memory(needed: u64) -> Result<()> {
     match (needed >= CHECK_FROM_BYTES).then(SystemMemory::read).flatten() {
         Some(memory) if needed > memory.available => {
             Err(Error::OutOfMemory { needed, available: Some(memory.available) })

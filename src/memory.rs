@@ -8,9 +8,8 @@ use std::ptr::NonNull;
 
 use memmap2::{MmapMut, MmapOptions};
 
-use crate::block::{AtomicBlock, BLOCK_BYTES, Block};
+use crate::block::{AtomicBlock, BLOCK_BYTES, Block, StoredBlock};
 use crate::error::{Error, Result};
-use crate::machine::check_available;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
@@ -36,10 +35,9 @@ unsafe impl Send for Blocks {}
 unsafe impl Sync for Blocks {}
 
 impl Blocks {
-    /// Refuses a table that does not fit now, since overcommit would only fail later, by a kill.
+    /// Fails only if the system refuses the memory.
     pub(crate) fn zeroed(count: u64) -> Result<Self> {
         let needed = count.saturating_mul(BLOCK_BYTES as u64);
-        check_available(needed)?;
         let refused = || Error::OutOfMemory { needed, available: None };
         let bytes = isize::try_from(needed).map_err(|_| refused())? as usize;
         if bytes < MAP_FROM_BYTES {
@@ -74,6 +72,12 @@ impl Blocks {
         let map =
             unsafe { MmapOptions::new().len(start + bytes).no_reserve_swap().map_copy(file)? };
         Ok(Self::in_map(map, start, bytes))
+    }
+
+    /// As a view has them, so that one compiled query serves both.
+    #[inline(always)]
+    pub(crate) fn as_stored(&self) -> &[StoredBlock] {
+        bytemuck::cast_slice(self)
     }
 
     fn in_map(mut map: MmapMut, start: usize, bytes: usize) -> Self {

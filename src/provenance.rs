@@ -28,12 +28,12 @@ impl Revision {
 
 type Revisions = BTreeSet<(PathBuf, Revision)>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Provenance {
     /// The revisions whose keys the filter has taken in. Copies share the set, so that saving one
     /// snapshot after another is no conflict.
     known: Option<Arc<Mutex<Revisions>>>,
-    mapped: Option<Box<MappedFile>>,
+    mapped: Option<Arc<MappedFile>>,
 }
 
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl Provenance {
     }
 
     pub(crate) fn mapped_from(self, file: File, origin: &str, stamp: Stamp) -> Self {
-        Self { mapped: Some(Box::new(MappedFile { file, origin: origin.into(), stamp })), ..self }
+        Self { mapped: Some(Arc::new(MappedFile { file, origin: origin.into(), stamp })), ..self }
     }
 
     /// That of a copy in memory.

@@ -3,6 +3,8 @@
 //! A slice is a run of the partition's ranges, so a key costs the same in transit however many
 //! workers there are.
 
+use std::fmt;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::block::BLOCK_BYTES;
@@ -301,5 +303,23 @@ impl Assembler {
                 self.arrived.len()
             ))),
         }
+    }
+}
+
+impl fmt::Debug for Router {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Router").field("header", &self.slicing.header).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for SliceBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SliceBuilder").field("header", &self.slicing.header).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Assembler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Assembler").field("header", &self.slicing.header).finish_non_exhaustive()
     }
 }

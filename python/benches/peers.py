@@ -1,7 +1,7 @@
 """Times the package against abloom, the Rust library and Spark's own filter.
 
     pip install --group python/pyproject.toml:bench ./python
-    python python/benches/peers.py [--markdown] [--tables columns single spark]
+    python python/benches/peers.py [--markdown] [--tables columns single dedup spark]
 
 Each figure is the best of several runs. Half of the queries are present.
 """
@@ -68,6 +68,7 @@ CONTAINERS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "NumPy U": lambda values: values.view(np.uint8).astype(np.uint32).view(f"U{STRING_BYTES}"),
         "Arrow": arrow_text,
         "Arrow, chunked": lambda values: chunked(arrow_text(values)),
+        "Arrow, 10% null": lambda values: tenth_null(values).cast(pa.string()),
         "pandas str": lambda values: arrow_text(values).to_pandas(),
         "polars": lambda values: pl.Series(arrow_text(values)),
     },
@@ -201,6 +202,25 @@ def single_rows(options: argparse.Namespace) -> Iterator[Row]:
             yield [f"{count:,} {key_type}", *times, ratio(peer, ours), ratio(again, ours)]
 
 
+def dedup_rows(options: argparse.Namespace) -> Iterator[Row]:
+    yield ["Keys", "ns per `add`", "`in`", "`first_seen` of one key", "A `set`'s `in` and `add`"]
+
+    def each(call: Callable[[Any], object], keys: list[Any]) -> float:
+        def run() -> None:
+            for key in keys:
+                call(key)
+
+        return seconds(run) / len(keys) * 1e9
+
+    for count in options.dedup_keys:
+        keys = CONTAINERS["str"]["list"](make_keys("str", count)[0])
+        deduper, exact = bloomline.Deduper(), set[str]()
+        times = [each(deduper.add, keys), each(deduper.__contains__, keys)]
+        times.append(each(bloomline.Deduper().first_seen, [[key] for key in keys]))
+        times.append(each(exact.__contains__, keys) + each(exact.add, keys))
+        yield [f"{count:,} str", *(f"{it:.0f}" for it in times)]
+
+
 def spark_rows(options: argparse.Namespace) -> Iterator[Row]:
     import local_spark
     from bloomline.spark import build
@@ -241,7 +261,12 @@ def main() -> None:
     def count(text: str) -> int:
         return math.ceil(float(text))
 
-    tables = {"columns": column_rows, "single": single_rows, "spark": spark_rows}
+    tables = {
+        "columns": column_rows,
+        "single": single_rows,
+        "dedup": dedup_rows,
+        "spark": spark_rows,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -249,6 +274,7 @@ def main() -> None:
     parser.add_argument("--markdown", action="store_true")
     parser.add_argument("--types", nargs="+", choices=CONTAINERS, default=list(CONTAINERS))
     parser.add_argument("--keys", nargs="+", type=count, default=[10_000, 10_000_000])
+    parser.add_argument("--dedup-keys", nargs="+", type=count, default=[100_000, 3_000_000])
     parser.add_argument("--spark-keys", nargs="+", type=count, default=[1_000_000, 50_000_000])
     parser.add_argument("--spark-rates", nargs="+", type=float, default=[0.01, 1e-6])
     parser.add_argument("--spark-runs", type=int, default=2)

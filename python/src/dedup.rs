@@ -11,9 +11,10 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use crate::column::{self, Batch, with_keys};
 use crate::errors::exception;
 use crate::hasher::{Purpose, RowHasher};
+use crate::object;
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::threads::Effort::{Brief, Parallel, Serial};
+use crate::threads::Effort::{self, Brief, Parallel, Serial};
 
 #[derive(FromPyObject)]
 enum Window {
@@ -63,7 +64,20 @@ impl Drop for State {
     }
 }
 
+fn warn_of_limit(py: Python<'_>) -> PyResult<()> {
+    let message = c"the deduper is at max_memory: repeats of new keys now pass";
+    PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)
+}
+
 impl Deduper {
+    #[inline(always)]
+    fn digest(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<Digest>> {
+        match object::common_digest(key, &self.hasher) {
+            None => object::digest(key, &RowHasher::new(&self.hasher, Purpose::Deduplicate)),
+            digest => Ok(digest),
+        }
+    }
+
     /// Reads all of a column before any of it is judged, so that a bad row costs no other row.
     fn read(&self, column: &Bound<'_, PyAny>) -> PyResult<Vec<Batch>> {
         let mut batches = Vec::new();
@@ -85,9 +99,11 @@ impl Deduper {
         delivery: Option<&mut Vec<Option<Digest>>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, batches) = (column.py(), self.read(column)?);
+        // Judging uses no other thread.
+        let effort = Effort::for_keys(column::rows(&batches)).min(Serial);
         column::mask(py, &batches, |mut parts| {
             let is_delivery = delivery.is_some();
-            let reached_limit = self.state.write(py, Parallel, |state| {
+            let reached_limit = self.state.write(py, effort, |state| {
                 let engine = state.engine()?;
                 let was_at_limit = engine.has_hit_memory_limit();
                 for (batch, first) in &mut parts {
@@ -100,11 +116,9 @@ impl Deduper {
                 state.open_deliveries += usize::from(is_delivery);
                 PyResult::Ok(reached_limit)
             })?;
-            let message = c"the deduper is at max_memory: repeats of new keys now pass";
-            let warn = || PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1);
             // If Ctrl-C came meanwhile, or the warning is made to raise, the caller never gets the mask.
             py.check_signals()
-                .and_then(|()| if reached_limit { warn() } else { Ok(()) })
+                .and_then(|()| if reached_limit { warn_of_limit(py) } else { Ok(()) })
                 .inspect_err(|_| self.refuse_parts(py, &parts, is_delivery))
         })
     }
@@ -127,7 +141,8 @@ impl Deduper {
         parts: &[(&Batch, impl AsRef<[bool]> + Sync)],
         ends_delivery: bool,
     ) {
-        self.state.write(py, if parts.is_empty() { Brief } else { Serial }, |state| {
+        let rows = parts.iter().map(|(batch, _)| batch.len()).sum();
+        self.state.write(py, Effort::for_keys(rows).min(Serial), |state| {
             state.open_deliveries -= usize::from(ends_delivery);
             // A closed deduper saves nothing, so it has nothing to take back.
             if let Some(engine) = &mut state.engine {
@@ -192,7 +207,7 @@ impl Deduper {
         });
         let engine = engine.map_err(exception)?;
         Ok(Self {
-            hasher: engine.hasher().clone(),
+            hasher: *engine.hasher(),
             state: Shared::new(State { engine: Some(engine), open_deliveries: 0, file_owner }),
         })
     }
@@ -202,6 +217,28 @@ impl Deduper {
     /// retry, or use `deliver`.
     fn first_seen<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         self.judge(column, None)
+    }
+
+    /// Whether `key` is new, which is then remembered; true for a null.
+    #[pyo3(signature = (key, /))]
+    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, digest) = (key.py(), self.digest(key)?);
+        let (is_first, reached_limit) = self.state.write(py, Brief, |state| {
+            let (engine, mut first) = (state.engine()?, [false]);
+            let was_at_limit = engine.has_hit_memory_limit();
+            engine.first_seen([digest], &mut first);
+            PyResult::Ok((first[0], engine.has_hit_memory_limit() && !was_at_limit))
+        })?;
+        // If the warning is made to raise, the key is still new, since there was no room to learn it.
+        if reached_limit { warn_of_limit(py).map(|()| is_first) } else { Ok(is_first) }
+    }
+
+    /// Whether `add` would now say that `key` is a repeat. Nothing is remembered.
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let digest = self.digest(key)?;
+        self.state.write(key.py(), Brief, |state| {
+            state.engine().map(|engine| digest.is_some_and(|digest| engine.contains(digest)))
+        })
     }
 
     /// Takes back the rows of `column` where `first` is true: each is new once more.
@@ -247,7 +284,7 @@ impl Deduper {
 
     /// What it holds, and what it has done since it was opened.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let stats = self.state.write(py, Parallel, |state| state.engine().map(|it| it.stats()))?;
+        let stats = self.state.write(py, Brief, |state| state.engine().map(|it| it.stats()))?;
         let dict = PyDict::new(py);
         dict.set_item("read", stats.read)?;
         dict.set_item("emitted", stats.emitted)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bloomline::{
     BloomFilter as Engine, CapacityWatch, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header,
-    Key, KeyHasher, WriteLock,
+    Key, KeyHasher, MappedFilter, WriteLock,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -18,7 +18,7 @@ use crate::hasher::{Purpose, RowHasher};
 use crate::object;
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::table::{Table, numbers_in};
+use crate::table::{Bits, Table, numbers_in};
 use crate::threads::Effort::{self, Brief, Parallel, Serial};
 
 type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
@@ -35,7 +35,7 @@ pub struct BloomFilter {
 
 impl From<Table> for BloomFilter {
     fn from(table: Table) -> Self {
-        Self { hasher: table.filter.hasher().clone(), unflushed: Shared::new(table) }
+        Self { hasher: table.hasher(), unflushed: Shared::new(table) }
     }
 }
 
@@ -47,6 +47,23 @@ impl BloomFilter {
             self.unflushed.write(py, Brief, Table::flush);
         }
         &self.unflushed
+    }
+
+    /// The table for any call but a query. A mapped one is first verified whole.
+    fn writable(&self, py: Python<'_>) -> PyResult<&Shared<Table>> {
+        if self.unflushed.read(py, Brief, Table::is_read_only) {
+            self.unflushed.write(py, Parallel, Table::make_writable)?;
+        }
+        Ok(self.table(py))
+    }
+
+    /// [`read`](Self::read), for work on all the bits.
+    fn read_whole<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Table) -> PyResult<R> + Send,
+    ) -> PyResult<R> {
+        self.writable(py).and_then(|_| self.read(py, Parallel, work))
     }
 
     /// Runs `work` on the bits, and raises if a mapped file changed before or while it did.
@@ -69,7 +86,7 @@ impl BloomFilter {
         effort: Effort,
         work: impl FnOnce(&mut Table) -> PyResult<R> + Send,
     ) -> PyResult<R> {
-        self.table(py).write(py, effort, |table| {
+        self.writable(py)?.write(py, effort, |table| {
             table.check_file()?;
             work(table).and_then(|result| table.check_file().map(|()| result))
         })
@@ -82,7 +99,7 @@ impl BloomFilter {
         other: &Self,
         work: impl FnOnce(&mut Table, &Table) -> PyResult<R> + Send,
     ) -> PyResult<Option<R>> {
-        let outcome = self.table(py).write_with(py, other.table(py), |ours, theirs| {
+        let outcome = self.writable(py)?.write_with(py, other.writable(py)?, |ours, theirs| {
             ours.check_file().and(theirs.check_file())?;
             let result = work(ours, theirs)?;
             ours.check_file().and(theirs.check_file()).map(|()| result)
@@ -94,7 +111,9 @@ impl BloomFilter {
     #[inline(always)]
     pub fn add_if_simple(&self, key: &Bound<'_, PyAny>) -> bool {
         let Some(digest) = object::common_digest(key, &self.hasher) else { return false };
-        !self.unflushed.write(key.py(), Brief, move |table| table.enqueue(digest))
+        !self
+            .unflushed
+            .write(key.py(), Brief, move |table| table.is_read_only() || table.enqueue(digest))
     }
 
     #[inline(always)]
@@ -104,9 +123,8 @@ impl BloomFilter {
             Brief,
             #[inline(always)]
             move |table| {
-                table
-                    .check_file()
-                    .map(|()| (table.filter.header().kinds, table.filter.contains(digest)))
+                table.check_file()?;
+                PyResult::Ok((table.header().kinds, table.contains(digest)?))
             },
         )?;
         held.check_given(digest.canonical().kind().into()).map_err(exception)?;
@@ -120,7 +138,7 @@ impl BloomFilter {
         Ok(self.contains_digest(py, digest)?
             || self.read(py, Brief, |table| {
                 table.held_numbers().check_like(hasher.numbers())?;
-                Ok(hasher.any_other_spelling(digest, |other| table.filter.contains(other)))
+                table.contains_other_spelling(digest, &hasher)
             })?)
     }
 
@@ -132,11 +150,11 @@ impl BloomFilter {
     }
 
     fn header(&self, py: Python<'_>) -> Header {
-        self.table(py).read(py, Brief, |table| table.filter.header())
+        self.table(py).read(py, Brief, |table| table.header())
     }
 
     fn estimate(&self, py: Python<'_>) -> PyResult<Estimate> {
-        self.read(py, Parallel, |table| Ok(table.filter.estimate()))
+        self.read_whole(py, |table| Ok(table.filter().estimate()))
     }
 
     #[cold]
@@ -147,7 +165,7 @@ impl BloomFilter {
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
         let outcome = self.write_with(py, other, |ours, theirs| {
             ours.held_numbers().check_like(theirs.held_numbers())?;
-            combine(&mut ours.filter, &theirs.filter).map_err(exception)?;
+            combine(ours.filter_mut(), theirs.filter()).map_err(exception)?;
             ours.numbers.add(theirs.numbers);
             ours.capacity = CapacityWatch::default();
             ours.check_capacity()
@@ -200,13 +218,14 @@ impl BloomFilter {
         Self::made_by(py, || Engine::load(path))
     }
 
-    /// Maps a filter file and verifies it. Processes share its memory; inserts never reach it.
-    /// If the file is then changed in place, calls raise DamagedError.
+    /// Maps a filter file, and verifies each piece when it is first needed. Processes share its
+    /// memory; inserts never reach it. If the file is then changed in place, calls raise DamagedError.
     #[staticmethod]
     fn open_mapped(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
         // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that
         // no address is taken from, and every call checks the file before it gives an answer.
-        Self::made_by(py, || unsafe { Engine::open_mapped(path) })
+        let mapped = Serial.run(py, || unsafe { MappedFilter::open(path) }).map_err(exception)?;
+        Ok(Table::of(Bits::Mapped(mapped)).into())
     }
 
     /// Verifies and copies the bytes of a filter file.
@@ -220,11 +239,11 @@ impl BloomFilter {
     /// from it and it has changed since.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let save = |table: &Table| {
-            WriteLock::try_acquire(&path).and_then(|_lock| table.filter.save(&path))
+            WriteLock::try_acquire(&path).and_then(|_lock| table.filter().save(&path))
         };
         // The engine would wait by itself, but deaf to Ctrl-C, and holding up this filter's inserts.
         loop {
-            match self.table(py).read(py, Parallel, save) {
+            match self.writable(py)?.read(py, Parallel, save) {
                 Err(Error::Locked { .. }) => {
                     Serial.run(py, || std::thread::sleep(Duration::from_millis(10)))
                 }
@@ -236,13 +255,16 @@ impl BloomFilter {
 
     /// The bytes of a filter file.
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.read(py, Parallel, |table| Ok(table.filter.to_bytes()))?))
+        Ok(PyBytes::new(py, &self.read_whole(py, |table| Ok(table.filter().to_bytes()))?))
     }
 
     /// All of `add`; see `quick_add`.
     fn _add(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> PyResult<()> {
         let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
         let Some(digest) = object::digest(key, &hasher)? else { return Ok(()) };
+        if self.unflushed.read(py, Brief, Table::is_read_only) {
+            self.writable(py)?;
+        }
         let may_be_overfull = self.unflushed.write(py, Brief, |table| {
             table.numbers.add(hasher.numbers());
             table.enqueue(digest)
@@ -286,14 +308,13 @@ impl BloomFilter {
             let effort = Effort::for_keys(column::rows(&batches));
             masks.push(column::mask(py, &batches, |parts| {
                 self.read(py, effort, |table| {
-                    let held = table.filter.header().kinds;
+                    let held = table.header().kinds;
                     batches
                         .iter()
                         .try_for_each(|batch| held.check_given(batch.kinds()))
                         .map_err(exception)?;
                     table.held_numbers().check_like(hasher.numbers())?;
-                    table.contains_batches(parts, &hasher, effort);
-                    Ok(())
+                    table.contains_batches(parts, &hasher, effort)
                 })
             })?);
             Ok(())
@@ -315,8 +336,8 @@ impl BloomFilter {
 
     /// A copy in memory.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        self.read(py, Parallel, |table| {
-            let mut copy = Table::filled(table.filter.try_clone().map_err(exception)?);
+        self.read_whole(py, |table| {
+            let mut copy = Table::filled(table.filter().try_clone().map_err(exception)?);
             copy.numbers = table.numbers;
             Ok(copy.into())
         })
@@ -340,7 +361,7 @@ impl BloomFilter {
     /// About how many keys are in both filters. Counting `self & other` would give too many.
     fn estimated_intersection_count(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
         let count = self.write_with(py, other, |ours, theirs| {
-            ours.filter.estimate_intersection_count(&theirs.filter).map_err(exception)
+            ours.filter().estimate_intersection_count(theirs.filter()).map_err(exception)
         });
         count?.map_or_else(|| self.estimated_count(py), Ok)
     }
@@ -386,7 +407,7 @@ impl BloomFilter {
     }
 
     fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
-        Ok(self.write_with(py, other, |a, b| Ok(a.filter == b.filter))?.unwrap_or(true))
+        Ok(self.write_with(py, other, |a, b| Ok(a.filter() == b.filter()))?.unwrap_or(true))
     }
 
     fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {

@@ -79,12 +79,11 @@ impl<'a> RowHasher<'a> {
         digest
     }
 
-    /// Whether `is_held` for another spelling of a key that this has hashed.
-    pub fn any_other_spelling(&self, digest: Digest, is_held: impl Fn(&Digest) -> bool) -> bool {
-        digest.has_other_spellings() && {
-            let spellings = self.spellings.lock().unwrap_or_else(PoisonError::into_inner);
-            spellings.get(&digest).is_some_and(|others| others.iter().any(is_held))
-        }
+    /// Those of a key that this has hashed.
+    pub fn other_spellings(&self, digest: Digest) -> Vec<Digest> {
+        let spellings = || self.spellings.lock().unwrap_or_else(PoisonError::into_inner);
+        let others = digest.has_other_spellings().then(|| spellings().get(&digest).cloned());
+        others.flatten().unwrap_or_default()
     }
 
     pub fn has_other_spellings(&self) -> bool {

@@ -53,7 +53,7 @@ impl Slicing {
     }
 
     fn router(&self) -> Router {
-        Router { router: self.0.router(), hasher: self.0.hasher().clone() }
+        Router { router: self.0.router(), hasher: *self.0.hasher() }
     }
 
     fn slice_builder(&self, slice: usize) -> PyResult<SliceBuilder> {

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use bloomline::{BloomFilter, CapacityWatch, Digest, Kind};
+use bloomline::{BloomFilter, CapacityWatch, Digest, Header, KeyHasher, Kind, MappedFilter};
 use pyo3::PyResult;
 use rayon::prelude::*;
 
@@ -14,9 +14,15 @@ use crate::threads::Effort;
 /// Single keys wait for this many others, so that their cache misses overlap as a batch's do.
 const QUEUE_KEYS: usize = 256;
 
+/// The bits. A mapped file stays read-only, and is verified piece by piece, while it is only asked.
+pub enum Bits {
+    Writable(BloomFilter),
+    Mapped(MappedFilter),
+}
+
 pub struct Table {
-    /// It lacks the queued keys until [`flush`](Self::flush).
-    pub filter: BloomFilter,
+    /// They lack the queued keys until [`flush`](Self::flush).
+    bits: Bits,
     queue: Vec<Digest>,
     pub capacity: CapacityWatch,
     /// Those that `update` has been given.
@@ -30,29 +36,95 @@ impl Table {
 
     /// For a filter that holds an unknown number of keys.
     pub fn filled(filter: BloomFilter) -> Self {
+        Self::of(Bits::Writable(filter))
+    }
+
+    pub fn of(bits: Bits) -> Self {
         Self {
-            filter,
+            bits,
             queue: Vec::new(),
             capacity: CapacityWatch::default(),
-
             numbers: Numbers::default(),
         }
     }
 
+    #[inline(always)]
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.bits, Bits::Mapped(_))
+    }
+
+    pub fn make_writable(&mut self) -> PyResult<()> {
+        if let Bits::Mapped(mapped) = &self.bits {
+            self.bits = Bits::Writable(mapped.to_writable().map_err(exception)?);
+        }
+        Ok(())
+    }
+
+    /// Only after [`make_writable`](Self::make_writable).
+    pub fn filter(&self) -> &BloomFilter {
+        let Bits::Writable(filter) = &self.bits else { unreachable!("the table is read-only") };
+        filter
+    }
+
+    /// Only after [`make_writable`](Self::make_writable).
+    pub fn filter_mut(&mut self) -> &mut BloomFilter {
+        let Bits::Writable(filter) = &mut self.bits else { unreachable!("the table is read-only") };
+        filter
+    }
+
+    #[inline(always)]
+    pub fn header(&self) -> Header {
+        match &self.bits {
+            Bits::Writable(filter) => filter.header(),
+            Bits::Mapped(mapped) => mapped.header(),
+        }
+    }
+
+    pub fn hasher(&self) -> KeyHasher {
+        match &self.bits {
+            Bits::Writable(filter) => *filter.hasher(),
+            Bits::Mapped(mapped) => *mapped.hasher(),
+        }
+    }
+
     pub fn clear(&mut self) {
-        self.filter.clear();
+        self.filter_mut().clear();
         self.numbers = Numbers::default();
-        self.capacity = CapacityWatch::of_empty(&self.filter);
+        self.capacity = CapacityWatch::of_empty(self.filter());
     }
 
     #[inline(always)]
     pub fn check_file(&self) -> PyResult<()> {
-        self.filter.check_mapped_file().map_err(exception)
+        match &self.bits {
+            Bits::Writable(filter) => filter.check_mapped_file(),
+            Bits::Mapped(mapped) => mapped.check_file(),
+        }
+        .map_err(exception)
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, digest: Digest) -> PyResult<bool> {
+        match &self.bits {
+            Bits::Writable(filter) => Ok(filter.contains(digest)),
+            Bits::Mapped(mapped) => mapped.contains(digest).map_err(exception),
+        }
+    }
+
+    /// Whether it holds another spelling of a key that `hasher` has hashed.
+    pub fn contains_other_spelling(
+        &self,
+        digest: Digest,
+        hasher: &RowHasher<'_>,
+    ) -> PyResult<bool> {
+        hasher
+            .other_spellings(digest)
+            .into_iter()
+            .try_fold(false, |found, other| Ok(found || self.contains(other)?))
     }
 
     /// The numbers that it is known to hold.
     pub fn held_numbers(&self) -> Numbers {
-        let kinds = self.filter.header().kinds;
+        let kinds = self.header().kinds;
         let mut numbers = self.numbers;
         numbers.integers |= u64::from(kinds.contains(Kind::Integer));
         numbers
@@ -65,7 +137,8 @@ impl Table {
     }
 
     pub fn check_capacity(&mut self) -> PyResult<()> {
-        self.capacity.check(&self.filter).map_err(exception)
+        let Bits::Writable(filter) = &self.bits else { return Ok(()) };
+        self.capacity.check(filter).map_err(exception)
     }
 
     /// Returns what [`may_be_overfull`](Self::may_be_overfull) then does.
@@ -81,9 +154,11 @@ impl Table {
 
     pub fn flush(&mut self) {
         // The pages of a changed file may be gone, and every call that reads the table raises.
-        if self.filter.check_mapped_file().is_ok() {
+        if let Bits::Writable(filter) = &mut self.bits
+            && filter.check_mapped_file().is_ok()
+        {
             let new = &mut [false; QUEUE_KEYS][..self.queue.len()];
-            self.filter.insert_new_batch(&self.queue, new);
+            filter.insert_new_batch(&self.queue, new);
             self.capacity.count(new.iter().filter(|&&new| new).count());
         }
         self.queue.clear();
@@ -97,7 +172,7 @@ impl Table {
     pub fn insert_batches(&mut self, batches: &[Batch]) {
         self.capacity.count(rows(batches));
         for alike in batches.chunk_by(|a, b| discriminant(a) == discriminant(b)) {
-            with_key_lists!(alike, |list| self.filter.par_insert_batches(&list));
+            with_key_lists!(alike, |list| self.filter_mut().par_insert_batches(&list));
         }
     }
 
@@ -106,19 +181,27 @@ impl Table {
         parts: Vec<(&Batch, &mut [bool])>,
         hasher: &RowHasher<'_>,
         effort: Effort,
-    ) {
+    ) -> PyResult<()> {
         let answer = |(batch, found): (&Batch, &mut [bool])| {
-            with_keys!(batch, |keys| self.filter.par_contains(keys, found));
+            with_keys!(batch, |keys| match &self.bits {
+                Bits::Writable(filter) => filter.par_contains(keys, found),
+                // Outside the pool, verifying must not start another.
+                Bits::Mapped(mapped) if effort != Effort::Parallel =>
+                    mapped.contains_batch(keys, found).map_err(exception)?,
+                Bits::Mapped(mapped) => mapped.par_contains(keys, found).map_err(exception)?,
+            });
             if let (Batch::Hashed(digests), true) = (batch, hasher.has_other_spellings()) {
-                for (digest, found) in digests.iter().zip(found).filter(|(_, found)| !**found) {
-                    let is_held = |other: &Digest| self.filter.contains(other);
-                    *found = digest.is_some_and(|it| hasher.any_other_spelling(it, is_held));
+                for (digest, found) in digests.iter().zip(found) {
+                    if let (Some(digest), false) = (digest, *found) {
+                        *found = self.contains_other_spelling(*digest, hasher)?;
+                    }
                 }
             }
+            Ok(())
         };
         match effort {
-            Effort::Parallel => parts.into_par_iter().for_each(answer),
-            _ => parts.into_iter().for_each(answer),
+            Effort::Parallel => parts.into_par_iter().try_for_each(answer),
+            _ => parts.into_iter().try_for_each(answer),
         }
     }
 }

@@ -142,3 +142,16 @@ def test_an_interrupted_call_has_learned_nothing(call, tmp_path):
         deduper.commit()
         assert np.flatnonzero(~deduper.first_seen(keys)).tolist() == [0, 1, 2, 3, 4]
         assert not deduper.first_seen(keys).any()
+
+
+def test_single_keys_are_judged_as_a_column_of_them_is():
+    keys = ["a", 1, "a", None, None, ("a", None), ("a", None), ("a", 1), ("a", 1), 1, 1.5, 1.5]
+    deduper, told = Deduper(), []
+    for key in keys:
+        is_known = key in deduper
+        told.append(deduper.add(key))
+        assert is_known != told[-1]
+    assert told == Deduper().first_seen(keys).tolist()
+    assert deduper.stats()["read"] == len(keys)
+    with pytest.warns(RuntimeWarning, match="max_memory"):
+        assert Deduper(max_memory=1).add("a")

@@ -269,3 +269,21 @@ def test_a_mapped_file_that_is_overwritten_raises(tmp_path, capacity):
     ]:
         with pytest.raises(DamagedError, match="changed in place"):
             call()
+
+
+def test_a_mapped_file_raises_for_the_keys_of_a_damaged_piece(tmp_path):
+    bloom = BloomFilter(3_000_000)
+    bloom.update(range(50))
+    data = bytearray(bloom.to_bytes())
+    data[4096 : 4096 + 2**21] = bytes(2**21)
+    (tmp_path / "f").write_bytes(data)
+    mapped, answers = BloomFilter.open_mapped(tmp_path / "f"), set()
+    for key in range(50):
+        try:
+            answers.add(key in mapped)
+        except DamagedError:
+            answers.add("damaged")
+    assert answers == {True, "damaged"}
+    for call in [mapped.contains_many, mapped.update, lambda _: mapped.add(1)]:
+        with pytest.raises(DamagedError, match="checksum"):
+            call(np.arange(200_000))

@@ -114,7 +114,7 @@ impl<'a> Loader<'a> {
     ) -> Self {
         let is_few = prober.layout.places_per_key() == 1 && workers as u64 <= FEW_RANGES;
         let ranges = if is_few { workers } else { (workers * RANGES_PER_WORKER).min(MAX_RANGES) };
-        let partition = Partition::new(prober.clone(), ranges as u64);
+        let partition = Partition::new(*prober, ranges as u64);
         Self {
             ranges: blocks.chunks_mut(partition.range_blocks()).map(Mutex::new).collect(),
             partition,

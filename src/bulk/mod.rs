@@ -3,6 +3,7 @@
 mod buckets;
 mod loader;
 mod partition;
+mod shared;
 mod strategy;
 mod threads;
 
@@ -10,6 +11,7 @@ pub(crate) use buckets::Buckets;
 pub use loader::Loader;
 pub(crate) use loader::par_insert;
 pub(crate) use partition::{Partition, Word};
+pub(crate) use shared::RangeLocks;
 pub(crate) use strategy::workers_for;
 pub(crate) use threads::{
     PIECE_BLOCKS, TASK_KEYS, cores, for_each_task, map_pieces, par_for_each_batch, tasks,

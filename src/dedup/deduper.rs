@@ -3,11 +3,11 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use super::clock::Clock;
-use super::growing::RUN_KEYS;
-use super::stages::{Allowance, Pending, Stages};
+use super::stages::{Allowance, Pending, RUN_KEYS, Stages};
 use super::state::State;
 use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
 use crate::error::Result;
@@ -18,6 +18,9 @@ use crate::probe::check_one_answer_per_key;
 
 /// The current rate is worked out again after the keys held have grown by one part in this many.
 const RATE_REFRESH_PARTS: u64 = 64;
+
+/// So few keys would wait for each stage's miss in turn, unless all are started at once.
+const FEW_KEYS: usize = 4;
 
 /// Tells the first sighting of each key from its repeats, in bounded memory, for as long as a
 /// stream lasts. A new key is taken for a repeat at most at the rate asked; anything that cannot
@@ -43,10 +46,10 @@ const RATE_REFRESH_PARTS: u64 = 64;
 pub struct Deduper {
     state: State,
     hasher: KeyHasher,
-    clock: Box<dyn Clock>,
+    clock: Mutex<Box<dyn Clock>>,
     allow_missing: bool,
     expected: Option<u64>,
-    max_memory: u64,
+    limit: MemoryLimit,
     store: Option<WriteLock>,
     uncommitted: bool,
     pending: Pending,
@@ -54,6 +57,12 @@ pub struct Deduper {
     repaid: foldhash::HashMap<u128, i64>,
     counts: Counts,
     first_late_time: Option<SystemTime>,
+}
+
+pub(super) struct MemoryLimit {
+    pub(super) bytes: u64,
+    /// The caller gave none, so growth also stops where memory seems not to be free.
+    pub(super) is_guessed: bool,
 }
 
 #[derive(Default)]
@@ -133,7 +142,7 @@ impl Deduper {
         state: State,
         allow_missing: bool,
         expected: Option<u64>,
-        max_memory: u64,
+        limit: MemoryLimit,
         clock: Box<dyn Clock>,
         store: Option<WriteLock>,
     ) -> Result<Self> {
@@ -144,10 +153,10 @@ impl Deduper {
         Ok(Self {
             state,
             hasher,
-            clock,
+            clock: Mutex::new(clock),
             allow_missing,
             expected,
-            max_memory,
+            limit,
             store,
             uncommitted: false,
             pending: Pending::default(),
@@ -167,6 +176,30 @@ impl Deduper {
         let mut first = [false];
         self.first_seen(Each(&[key]), &mut first);
         first[0]
+    }
+
+    /// Whether a record with `key` would be dropped if it came now. Nothing is remembered. Where
+    /// the window runs on record times, now is the time of the last record.
+    pub fn contains(&self, key: impl Key) -> bool {
+        let digest = self.hasher.digest(key);
+        digest.parts.identify(self.allow_missing)
+            && self.quarter_now().is_some_and(|quarter| self.state.contains(digest, quarter))
+    }
+
+    /// Writes to `found` what [`contains`](Self::contains) says of each key.
+    ///
+    /// # Panics
+    ///
+    /// If `found` is not as long as `keys`.
+    #[track_caller]
+    pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
+        check_one_answer_per_key(&keys, found);
+        match self.quarter_now() {
+            Some(quarter) => {
+                self.state.contains_batch(&self.hasher, keys, self.allow_missing, quarter, found)
+            }
+            None => found.fill(false),
+        }
     }
 
     /// Writes to `first` whether each key is a first sighting, and remembers those that are. Of
@@ -297,10 +330,21 @@ impl Deduper {
         DedupStats::new(&self.state, &self.counts)
     }
 
+    /// The quarter that a record would be judged in, or `None` if every key would be forgotten.
+    fn quarter_now(&self) -> Option<i64> {
+        let Some(length) = self.state.rule.window else { return Some(0) };
+        if self.state.latest_arrival.is_none() {
+            return self.state.timeline.position().front;
+        }
+        let now = unix_nanoseconds(self.clock.lock().unwrap_or_else(PoisonError::into_inner).now());
+        (as_arrival(now) >= self.state.latest_arrival).then(|| quarter_of(now, length))
+    }
+
     fn advance_to_now(&mut self) -> i64 {
         let Some(length) = self.state.rule.window else { return 0 };
-        let now = unix_nanoseconds(self.clock.now());
-        let arrival = Some(now.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+        let now =
+            unix_nanoseconds(self.clock.get_mut().unwrap_or_else(PoisonError::into_inner).now());
+        let arrival = as_arrival(now);
         // After a step back the age of every key is unknown, and a guess could suppress too long.
         if arrival < std::mem::replace(&mut self.state.latest_arrival, arrival) {
             self.state.timeline.free(|_| true);
@@ -316,8 +360,10 @@ impl Deduper {
         for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
             let (run, allow_missing) =
                 (window(keys, start..start + first.len()), self.allow_missing);
-            self.state.kinds |=
-                self.pending.refill(&self.hasher, run, |parts| parts.identify(allow_missing));
+            self.state.kinds |= self
+                .pending
+                .digests
+                .refill(&self.hasher, run, |parts| parts.identify(allow_missing));
             let keyless = (first.len() - self.pending.len()) as u64;
             self.judge_pending(quarter, first);
             new_keys += count_true(first) - keyless;
@@ -331,10 +377,14 @@ impl Deduper {
         if pending.len() < first.len() {
             pending.mark(first, false);
         }
+        if pending.len() <= FEW_KEYS {
+            pending.digests.iter().for_each(|(_, digest)| state.prefetch(digest, quarter));
+        }
         let mut owed = Vec::new();
         if !state.refused.is_empty() || !repaid.is_empty() {
             // A refused batch that spans windows may hold several first sightings of one key.
-            owed.extend(pending.iter().filter(|&(_, digest)| {
+            owed.extend(pending.digests.iter().filter(|&(_, digest)| {
+                let digest = digest.bits();
                 let is_owed = state.refused.take(digest)
                     || repaid.get(&digest).is_some_and(|&last| !in_reach(last, quarter));
                 if is_owed && state.rule.window.is_some() {
@@ -347,7 +397,7 @@ impl Deduper {
         self.learn_pending(quarter, first);
         if !owed.is_empty() {
             // They are emitted now, so their window starts now.
-            self.pending.reset(owed.iter().copied());
+            self.pending.digests.reset(&owed);
             self.learn_pending(quarter, first);
             owed.iter().for_each(|&(position, _)| first[position] = true);
             self.uncommitted = true;
@@ -359,10 +409,14 @@ impl Deduper {
         if pending.len() == 0 {
             return;
         }
-        let spare_bytes = self.max_memory.saturating_sub(state.timeline.sum(Stages::bytes));
+        let spare_bytes = self.limit.bytes.saturating_sub(state.timeline.sum(Stages::bytes));
         // A stage takes a generation's share at most, or a high guess would starve the next ones.
         let sharers = if state.rule.window.is_some() { STEADY_GENERATIONS as u64 } else { 1 };
-        let allowance = Allowance { spare_bytes, stage_bytes: self.max_memory / sharers };
+        let allowance = Allowance {
+            spare_bytes,
+            stage_bytes: self.limit.bytes / sharers,
+            asks_system: self.limit.is_guessed,
+        };
         let stages = &mut state.generation(quarter, self.expected).stages;
         let before = stages.count();
         let outcome = stages.learn(pending, first, allowance);
@@ -388,6 +442,10 @@ impl Deduper {
         self.counts.read += first.len() as u64;
         self.counts.emitted += count_true(first);
     }
+}
+
+fn as_arrival(nanoseconds: i128) -> Option<i64> {
+    Some(nanoseconds.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
 }
 
 fn count_true(answers: &[bool]) -> u64 {

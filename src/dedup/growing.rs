@@ -1,14 +1,12 @@
 //! The growing filter on its own.
 
-use super::stages::{Allowance, Pending, Stages};
+use super::stages::{Allowance, Pending, RUN_KEYS, Stages, find_known};
 use crate::error::Result;
+use crate::filter::matching;
 use crate::hash::{Hashing, KeyHasher};
 use crate::key::{Each, Key, Keys, window};
 use crate::layout::check_rate;
 use crate::probe::check_one_answer_per_key;
-
-/// Keys are judged in runs whose digests stay in L2 while each stage sees them.
-pub(super) const RUN_KEYS: usize = 4096;
 
 /// A filter that needs no count: it starts small, and adds stages under one false-positive rate.
 ///
@@ -58,7 +56,11 @@ impl GrowingFilter {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
         for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
-            self.pending.refill(&self.hasher, window(&keys, start..start + new.len()), |_| true);
+            self.pending.digests.refill(
+                &self.hasher,
+                window(&keys, start..start + new.len()),
+                |_| true,
+            );
             self.stages.learn(&mut self.pending, new, Allowance::UNLIMITED)?;
         }
         Ok(())
@@ -73,14 +75,12 @@ impl GrowingFilter {
     #[track_caller]
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
         check_one_answer_per_key(&keys, found);
-        found.fill(false);
-        let mut pending = Pending::default();
-        for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
-            pending.refill(&self.hasher, window(&keys, start..start + found.len()), |_| true);
-            pending.mark(found, true);
-            self.stages.drop_known(&mut pending);
-            pending.mark(found, false);
-        }
+        find_known(&self.hasher, keys, found, |_| true, |pending| self.stages.drop_known(pending));
+    }
+
+    /// See [`BloomFilter::matching`](crate::BloomFilter::matching).
+    pub fn matching(&self, keys: impl Keys, positions: &mut Vec<usize>) {
+        matching(&keys, positions, |run, found| self.contains_batch(run, found));
     }
 
     /// The number of keys that were new when they were added.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::Deduper;
 use super::clock::{Clock, system_clock};
+use super::deduper::{Deduper, MemoryLimit};
 use super::state::{Rule, State};
 use crate::error::{Error, Result};
 use crate::file::FileType;
@@ -14,7 +14,7 @@ use crate::hash::{HashAlgorithm, Hashing, random_seed};
 use crate::key::Normalization;
 use crate::layout::{Plan, check_rate};
 use crate::layout::{check_no_differences, difference};
-use crate::machine::{SystemMemory, check_available};
+use crate::machine::{SystemMemory, check_available_memory};
 
 /// The rate of a [`Deduper`] that is given none: one new record in a billion may be dropped.
 const DEFAULT_DEDUP_RATE: f64 = 1e-9;
@@ -83,8 +83,8 @@ impl DedupOptions {
         Self { expected: Some(count), ..self }
     }
 
-    /// The most memory for filters, in bytes; by default half of the container's or the machine's.
-    /// At the limit known keys are still dropped, and others pass without being learned.
+    /// The most memory for filters, in bytes; by default half of the container's or the machine's,
+    /// and no more than seems to be free. At the limit known keys are still dropped, and others pass without being learned.
     pub fn max_memory(self, bytes: u64) -> Self {
         Self { max_memory: Some(bytes), ..self }
     }
@@ -160,20 +160,22 @@ impl DedupOptions {
     }
 
     fn start(self, state: State, store: Option<WriteLock>) -> Result<Deduper> {
-        if let Some(expected) = self.expected.filter(|_| state.timeline.generations.is_empty()) {
-            let wanted = Plan::for_rate(expected, state.rule.rate).map(|plan| plan.bytes());
-            check_available(match self.max_memory {
-                Some(limit) => wanted.unwrap_or(limit).min(limit),
-                None => wanted?,
-            })?;
+        let is_fresh = state.timeline.generations.is_empty();
+        if let (Some(expected), None, true) = (self.expected, self.max_memory, is_fresh) {
+            check_available_memory(Plan::for_rate(expected, state.rule.rate)?.bytes())?;
         }
-        let max_memory =
-            self.max_memory.or_else(|| Some(SystemMemory::read()?.total / 2)).unwrap_or(u64::MAX);
+        let limit = match self.max_memory {
+            Some(bytes) => MemoryLimit { bytes, is_guessed: false },
+            None => MemoryLimit {
+                bytes: SystemMemory::read().map_or(u64::MAX, |memory| memory.total / 2),
+                is_guessed: true,
+            },
+        };
         Deduper::start(
             state,
             self.allow_missing,
             self.expected,
-            max_memory,
+            limit,
             self.clock.unwrap_or_else(|| Box::new(system_clock())),
             store,
         )

@@ -1,12 +1,14 @@
 //! Growth: a chain of filters, each opened when the last is full, under one budget of rate.
 
-use std::cell::Cell;
-
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
-use crate::hash::{Hashing, KeyHasher};
-use crate::key::{Digest, Keys, Kinds, Parts, digest_bits};
+use crate::hash::{Digests, Hashing, KeyHasher};
+use crate::key::{Digest, Keys, Parts, window};
 use crate::layout::{Header, Plan};
+use crate::machine::check_available_memory;
+
+/// Keys are judged in runs whose digests stay in L2 while each stage sees them.
+pub(super) const RUN_KEYS: usize = 4096;
 
 /// The capacity of a first stage when no count is known.
 const FIRST_CAPACITY: u64 = 4096;
@@ -40,10 +42,13 @@ pub(super) struct Allowance {
     pub(super) spare_bytes: u64,
     /// For any one of them.
     pub(super) stage_bytes: u64,
+    /// Whether a stage must also fit in the memory that seems to be free.
+    pub(super) asks_system: bool,
 }
 
 impl Allowance {
-    pub(super) const UNLIMITED: Self = Self { spare_bytes: u64::MAX, stage_bytes: u64::MAX };
+    pub(super) const UNLIMITED: Self =
+        Self { spare_bytes: u64::MAX, stage_bytes: u64::MAX, asks_system: false };
 }
 
 #[derive(Clone, Debug)]
@@ -66,76 +71,56 @@ impl Stage {
 /// The keys of a batch that no filter has claimed yet, in their order.
 #[derive(Debug, Default)]
 pub(super) struct Pending {
-    digests: Vec<u128>,
-    positions: Vec<usize>,
+    pub(super) digests: Digests,
     answers: Vec<bool>,
 }
 
 impl Pending {
-    /// Starts over with the keys of a batch whose parts it `accepts`, and returns the kinds met.
-    pub(super) fn refill(
-        &mut self,
-        hasher: &KeyHasher,
-        keys: impl Keys,
-        accepts: impl Fn(Parts) -> bool,
-    ) -> Kinds {
-        self.digests.resize(keys.size(), 0);
-        self.positions.resize(keys.size(), 0);
-        let (digests, positions, mut count) =
-            (self.digests.as_mut_slice(), self.positions.as_mut_slice(), 0);
-        let kinds = hasher.for_each_digest(keys, |position, digest, parts| {
-            (digests[count], positions[count]) = (digest, position);
-            count += usize::from(accepts(parts));
-        });
-        self.truncate(count);
-        kinds
-    }
-
-    pub(super) fn reset(&mut self, keys: impl Iterator<Item = (usize, u128)>) {
-        (self.positions, self.digests) = keys.unzip();
-    }
-
     pub(super) fn mark(&self, answers: &mut [bool], answer: bool) {
-        self.positions.iter().for_each(|&position| answers[position] = answer);
-    }
-
-    fn truncate(&mut self, count: usize) {
-        self.digests.truncate(count);
-        self.positions.truncate(count);
+        self.digests.positions().iter().for_each(|&position| answers[position as usize] = answer);
     }
 
     pub(super) fn len(&self) -> usize {
         self.digests.len()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, u128)> {
-        self.positions.iter().copied().zip(self.digests.iter().copied())
-    }
-
     /// Drops the keys that `filter` holds.
     fn drop_known(&mut self, filter: &BloomFilter) {
         self.answers.resize(self.len(), false);
-        filter.contains_batch(digest_bits(&self.digests), &mut self.answers);
-        let Some(first_known) = self.answers.iter().position(|&known| known) else { return };
-        let (digests, positions) = (self.digests.as_mut_slice(), self.positions.as_mut_slice());
-        let mut kept = first_known;
-        for (index, &known) in self.answers.iter().enumerate().skip(first_known) {
-            (digests[kept], positions[kept]) = (digests[index], positions[index]);
-            kept += usize::from(!known);
+        filter.contains_batch(self.digests.first(self.len()), &mut self.answers);
+        if self.answers.contains(&true) {
+            self.digests.remove(filter.hasher().backend, &self.answers);
         }
-        self.truncate(kept);
     }
 
     /// Inserts as many keys as `stage` has room for, and marks the new ones in `new`.
     fn insert_into(&mut self, stage: &mut Stage, new: &mut [bool]) {
         let taken = stage.room().min(self.len() as u64) as usize;
         self.answers.resize(taken, false);
-        stage.filter.insert_new_batch(digest_bits(&self.digests[..taken]), &mut self.answers);
-        self.digests.drain(..taken);
-        for (position, &is_new) in self.positions.drain(..taken).zip(&self.answers) {
-            new[position] = is_new;
-            stage.count += u64::from(is_new);
+        stage.filter.insert_new_batch(self.digests.first(taken), &mut self.answers);
+        for (&position, &is_new) in self.digests.positions().iter().zip(&self.answers) {
+            new[position as usize] = is_new;
         }
+        stage.count += self.answers.iter().filter(|&&is_new| is_new).count() as u64;
+        self.digests.remove_first(taken);
+    }
+}
+
+/// Writes to `found` whether each key has parts that it `accepts`, and is one that `drop_known` drops.
+pub(super) fn find_known(
+    hasher: &KeyHasher,
+    keys: impl Keys,
+    found: &mut [bool],
+    accepts: impl Fn(Parts) -> bool,
+    drop_known: impl Fn(&mut Pending),
+) {
+    found.fill(false);
+    let mut pending = Pending::default();
+    for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
+        pending.digests.refill(hasher, window(&keys, start..start + found.len()), &accepts);
+        pending.mark(found, true);
+        drop_known(&mut pending);
+        pending.mark(found, false);
     }
 }
 
@@ -181,7 +166,7 @@ impl Stages {
         &mut self,
         pending: &mut Pending,
         new: &mut [bool],
-        Allowance { mut spare_bytes, stage_bytes }: Allowance,
+        Allowance { mut spare_bytes, stage_bytes, asks_system }: Allowance,
     ) -> Result<()> {
         drop_known(self.stages.split_last().map_or(&[], |(_, full)| full), pending);
         loop {
@@ -194,7 +179,8 @@ impl Stages {
                 return Ok(());
             }
             if self.stages.last().is_none_or(|open| open.room() == 0) {
-                spare_bytes -= self.grow(spare_bytes.min(stage_bytes.max(MIN_STAGE_BYTES)))?;
+                spare_bytes -=
+                    self.grow(spare_bytes.min(stage_bytes.max(MIN_STAGE_BYTES)), asks_system)?;
             }
         }
     }
@@ -215,11 +201,11 @@ impl Stages {
                 STAGE_SHARE,
             ),
         };
-        plan_again(capacity.min(most_keys), self.unspent_rate() * share)
+        Plan::for_any_rate(capacity.min(most_keys), self.unspent_rate() * share)
     }
 
     /// Opens a stage, a smaller one if need be, and returns its size.
-    fn grow(&mut self, spare_bytes: u64) -> Result<u64> {
+    fn grow(&mut self, spare_bytes: u64, asks_system: bool) -> Result<u64> {
         let refused = |needed| Err(Error::OutOfMemory { needed, available: Some(spare_bytes) });
         // At the limit this is asked again for every batch, so it must be quick.
         if spare_bytes < MIN_STAGE_BYTES || self.stages.len() >= MAX_STAGES {
@@ -235,20 +221,13 @@ impl Stages {
             }
             plan = Plan::for_any_rate(fitting, plan.rate)?;
         }
+        if asks_system {
+            check_available_memory(plan.bytes())?;
+        }
         let filter = BloomFilter::like(&Header::new(self.hashing, &plan))?;
         self.stages.push(Stage { filter, count: 0 });
         Ok(plan.bytes())
     }
-}
-
-/// Records in no order of time each open a generation, all with one plan, which takes far longer to
-/// work out than they take to judge.
-fn plan_again(capacity: u64, rate: f64) -> Result<Plan> {
-    thread_local!(static LAST: Cell<Option<Plan>> = const { Cell::new(None) });
-    let known = LAST.get().filter(|plan| (plan.capacity, plan.rate) == (capacity, rate));
-    let plan = known.map_or_else(|| Plan::for_any_rate(capacity, rate), Ok)?;
-    LAST.set(Some(plan));
-    Ok(plan)
 }
 
 /// Newest first: it is the largest, and repeats tend to be recent.

@@ -5,20 +5,20 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::refused::Refused;
-use super::stages::{MAX_STAGES, Stage, Stages};
+use super::stages::{MAX_STAGES, Stage, Stages, find_known};
 use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline};
-use crate::block::BLOCK_BYTES;
+use crate::block::{BLOCK_BYTES, plain_data};
 use crate::error::Result;
 use crate::file::format::{
     FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
 };
 use crate::file::{WriteLock, replace, with_stored};
-use crate::hash::Hashing;
-use crate::key::{Digest, Kind, Kinds};
+use crate::hash::{Hashing, KeyHasher};
+use crate::key::{Digest, Keys, Kind, Kinds};
 use crate::layout::check_rate;
 
 /// Stands for "none" in a field that holds a time.
@@ -55,27 +55,27 @@ pub(super) struct State {
     pub(super) refused: Refused,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct StateFields {
-    hashing: HashingFields,
-    rate: f64,
-    window_nanoseconds: u64,
-    front: i64,
-    latest_arrival: i64,
-    stages: u64,
-    refused: u64,
-    key_rule_bytes: u64,
-    directory_checksum: u64,
-    unused: [u32; 3],
-    idle_records: u32,
+plain_data! {
+    struct StateFields {
+        hashing: HashingFields,
+        rate: f64,
+        window_nanoseconds: u64,
+        front: i64,
+        latest_arrival: i64,
+        stages: u64,
+        refused: u64,
+        key_rule_bytes: u64,
+        directory_checksum: u64,
+        unused: [u32; 3],
+        idle_records: u32,
+    }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct StageFields {
-    quarter: i64,
-    count: u64,
+plain_data! {
+    struct StageFields {
+        quarter: i64,
+        count: u64,
+    }
 }
 
 fn checksum(directory: [&[u8]; 3]) -> u64 {
@@ -103,6 +103,42 @@ impl State {
     /// The generation of `quarter`, opened if need be for about `expected` keys.
     pub(super) fn generation(&mut self, quarter: i64, expected: Option<u64>) -> &mut Generation {
         self.timeline.generation(quarter, expected, |guess| self.rule.stages(guess))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, digest: Digest, quarter: i64) {
+        let filters =
+            self.timeline.in_reach(quarter).flat_map(|it| &it.stages).map(|it| &it.filter);
+        for filter in filters {
+            filter.prober.prefetch(&filter.blocks, digest);
+        }
+    }
+
+    /// Whether a record of `quarter` with this digest is a repeat.
+    pub(super) fn contains(&self, digest: Digest, quarter: i64) -> bool {
+        self.prefetch(digest, quarter);
+        self.timeline.in_reach(quarter).any(|stages| stages.contains(digest))
+            && !self.refused.contains(digest.bits())
+    }
+
+    pub(super) fn contains_batch(
+        &self,
+        hasher: &KeyHasher,
+        keys: impl Keys,
+        allow_missing: bool,
+        quarter: i64,
+        found: &mut [bool],
+    ) {
+        find_known(
+            hasher,
+            &keys,
+            found,
+            |parts| parts.identify(allow_missing),
+            |pending| self.timeline.in_reach(quarter).for_each(|stages| stages.drop_known(pending)),
+        );
+        if !self.refused.is_empty() {
+            hasher.for_each_digest(&keys, |at, bits, _| found[at] &= !self.refused.contains(bits));
+        }
     }
 
     /// A refused key that no generation holds is first anyway, and may never be retried.

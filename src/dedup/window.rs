@@ -119,6 +119,12 @@ impl Timeline {
         self.has_freed |= self.generations.len() < before;
     }
 
+    /// The generations that judge a record of `quarter`.
+    pub(super) fn in_reach(&self, quarter: i64) -> impl Iterator<Item = &Stages> {
+        let judges = move |generation: &&Generation| in_reach(generation.quarter, quarter);
+        self.generations.iter().rev().filter(judges).map(|generation| &generation.stages)
+    }
+
     /// The generations, other than its own, that judge a record of `quarter`.
     pub(super) fn others_in_reach(&self, quarter: i64) -> impl Iterator<Item = &Stages> {
         let judges = move |generation: &&Generation| {

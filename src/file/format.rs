@@ -1,14 +1,14 @@
 //! Filters as bytes: a header, the blocks, and a checksum for each 2 MiB piece of them.
 //! `docs/format.md` is the specification.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::mem::offset_of;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use positioned_io::ReadAt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::block::{BLOCK_BYTES, Block};
+use crate::block::{BLOCK_BYTES, Block, plain_data};
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
@@ -20,6 +20,8 @@ use crate::memory::Blocks;
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
 
 pub(crate) const HEADER_BYTES: usize = 128;
+
+pub(super) const PIECE_BYTES: usize = PIECE_BLOCKS * BLOCK_BYTES;
 
 /// The version of a file that holds a paged filter. Any other is written as version 1, which
 /// every release reads.
@@ -56,17 +58,17 @@ pub(crate) fn claims_secret_seed(start: &[u8]) -> bool {
     start.get(hash) == Some(&(HashAlgorithm::SipHash as u8))
 }
 
-/// The 128 bytes that every file starts with. `fields` belongs to the file's type.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Envelope {
-    magic: [u8; 8],
-    file_type: u16,
-    version: u16,
-    /// Features that a reader must understand. There are none yet.
-    flags: u32,
-    fields: [u64; 13],
-    checksum: u64,
+plain_data! {
+    /// The 128 bytes that every file starts with. `fields` belongs to the file's type.
+    struct Envelope {
+        magic: [u8; 8],
+        file_type: u16,
+        version: u16,
+        /// Features that a reader must understand. There are none yet.
+        flags: u32,
+        fields: [u64; 13],
+        checksum: u64,
+    }
 }
 
 impl Envelope {
@@ -83,21 +85,22 @@ pub(crate) struct Stored<'a> {
     pub(crate) origin: &'a str,
 }
 
-impl Stored<'_> {
+impl<'a> Stored<'a> {
+    #[inline]
+    pub(crate) fn in_memory(bytes: &'a &[u8]) -> Self {
+        Self { bytes, length: bytes.len() as u64, origin: "filter bytes" }
+    }
+
     pub(crate) fn damaged(&self, what: impl std::fmt::Display) -> Error {
-        Error::damaged(
-            self.origin,
-            format!("the file is damaged: {what}; restore it from a copy or build it again"),
-        )
+        Error::damaged_file(self.origin, what)
     }
 
     /// Fails unless `bytes` more bytes follow `offset`. Called before anything is allocated.
     pub(crate) fn check_holds(&self, offset: u64, bytes: u64) -> Result<()> {
         match offset.saturating_add(bytes) {
-            needed if needed > self.length => Err(self.damaged(format_args!(
-                "it is cut short, at {} bytes of at least {needed}",
-                self.length
-            ))),
+            needed if needed > self.length => {
+                Err(Error::cut_short(self.origin, self.length, needed))
+            }
             _ => Ok(()),
         }
     }
@@ -132,8 +135,11 @@ impl Stored<'_> {
         offset: u64,
         expected: FileType,
     ) -> Result<(F, bool)> {
-        let start: Vec<u8> =
-            self.read_vec(offset, self.length.saturating_sub(offset).min(HEADER_BYTES as u64))?;
+        let mut start = [0; HEADER_BYTES];
+        self.read(
+            offset,
+            &mut start[..self.length.saturating_sub(offset).min(HEADER_BYTES as u64) as usize],
+        )?;
         let refuse = |reason: String| Err(Error::damaged(self.origin, reason));
         if offset == 0 && !start.starts_with(&MAGIC) {
             return refuse(format!("not {}", expected.description()));
@@ -176,15 +182,15 @@ pub(crate) fn write_envelope(
     out.write_all(bytemuck::bytes_of(&envelope))
 }
 
-/// How keys are hashed, as both types of file store it.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct HashingFields {
-    seed: [u8; 16],
-    hash: u8,
-    normalization: u8,
-    kinds: u8,
-    unused: [u8; 5],
+plain_data! {
+    /// How keys are hashed, as both types of file store it.
+    pub(crate) struct HashingFields {
+        seed: [u8; 16],
+        hash: u8,
+        normalization: u8,
+        kinds: u8,
+        unused: [u8; 5],
+    }
 }
 
 impl HashingFields {
@@ -213,17 +219,17 @@ impl HashingFields {
     }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct FilterFields {
-    hashing: HashingFields,
-    blocks: u64,
-    blocks_per_key: u64,
-    capacity: u64,
-    rate: f64,
-    /// Of the pieces' checksums, which ties the body to this header.
-    body_checksum: u64,
-    unused: [u64; 5],
+plain_data! {
+    struct FilterFields {
+        hashing: HashingFields,
+        blocks: u64,
+        blocks_per_key: u64,
+        capacity: u64,
+        rate: f64,
+        /// Of the pieces' checksums, which ties the body to this header.
+        body_checksum: u64,
+        unused: [u64; 5],
+    }
 }
 
 /// Writes a filter's header, with the word that ties it to what follows.
@@ -246,8 +252,8 @@ pub(crate) fn write_header(
 }
 
 /// The index is the seed, so that pieces cannot trade places.
-fn piece_checksum(index: usize, piece: &[Block]) -> u64 {
-    xxh3_64_with_seed(bytemuck::cast_slice(piece), index as u64)
+pub(super) fn piece_checksum(index: usize, piece: &[u8]) -> u64 {
+    xxh3_64_with_seed(piece, index as u64)
 }
 
 fn piece_count(spec: &Spec) -> u64 {
@@ -263,12 +269,55 @@ pub(crate) fn image_bytes(spec: &Spec) -> u64 {
     body_offset(spec) as u64 + spec.bytes() + 8 * piece_count(spec)
 }
 
+/// The verified list of a stored filter's checksums.
+pub(super) struct Checksums {
+    of_pieces: Vec<u64>,
+    /// The offset of the first piece.
+    body: u64,
+}
+
+impl Checksums {
+    pub(super) fn new(of_pieces: Vec<u64>, of_list: u64, body: u64, origin: &str) -> Result<Self> {
+        if xxh3_64(bytemuck::cast_slice(&of_pieces)) != of_list {
+            return Err(Error::damaged_file(origin, "its list of checksums fails its own"));
+        }
+        Ok(Self { of_pieces, body })
+    }
+
+    pub(super) fn pieces(&self) -> usize {
+        self.of_pieces.len()
+    }
+
+    pub(super) fn compare(&self, index: usize, found: u64, origin: &str) -> Result<()> {
+        if found == self.of_pieces[index] {
+            return Ok(());
+        }
+        let start = self.piece_offset(index);
+        Err(Error::damaged_file(
+            origin,
+            format_args!("the blocks from byte {start} fail their checksum"),
+        ))
+    }
+
+    pub(super) fn verify(&self, index: usize, piece: &[u8], origin: &str) -> Result<()> {
+        self.compare(index, piece_checksum(index, piece), origin)
+    }
+
+    pub(super) fn verify_all(&self, body: &[u8], origin: &str) -> Result<()> {
+        let pieces = body.chunks(PIECE_BYTES).enumerate();
+        map_pieces(pieces, |(index, piece)| self.verify(index, piece, origin)).into_iter().collect()
+    }
+
+    fn piece_offset(&self, index: usize) -> u64 {
+        self.body + index as u64 * PIECE_BYTES as u64
+    }
+}
+
 /// A stored filter whose header and checksums have been read, and whose blocks are all there.
 pub(crate) struct Image<'a> {
     pub(crate) header: Header,
     stored: Stored<'a>,
-    body: u64,
-    checksums: Vec<u64>,
+    pub(super) checksums: Checksums,
 }
 
 impl<'a> Image<'a> {
@@ -287,15 +336,20 @@ impl<'a> Image<'a> {
         let (header, body_checksum) = Self::read_header(stored, offset)?;
         let (header_end, body) =
             (offset + HEADER_BYTES as u64, offset + body_offset(&header.spec) as u64);
-        if stored.read_vec::<u8>(header_end, body - header_end)?.iter().any(|&byte| byte != 0) {
-            return Err(stored.damaged("the padding after its header is not zero"));
+        Self::check_padding(&stored.read_vec(header_end, body - header_end)?, stored.origin)?;
+        let listed = stored.read_vec(body + header.spec.bytes(), piece_count(&header.spec))?;
+        Ok(Self {
+            header,
+            stored,
+            checksums: Checksums::new(listed, body_checksum, body, stored.origin)?,
+        })
+    }
+
+    pub(super) fn check_padding(padding: &[u8], origin: &str) -> Result<()> {
+        if padding.iter().any(|&byte| byte != 0) {
+            return Err(Error::damaged_file(origin, "the padding after its header is not zero"));
         }
-        let checksums: Vec<u64> =
-            stored.read_vec(body + header.spec.bytes(), piece_count(&header.spec))?;
-        if xxh3_64(bytemuck::cast_slice(&checksums)) != body_checksum {
-            return Err(stored.damaged("its list of checksums fails its own"));
-        }
-        Ok(Self { header, stored, body, checksums })
+        Ok(())
     }
 
     /// The image that is all of `stored`.
@@ -305,19 +359,9 @@ impl<'a> Image<'a> {
         Ok(image)
     }
 
-    pub(crate) fn verify_piece(&self, index: usize, piece: &[Block]) -> Result<()> {
-        if piece_checksum(index, piece) == self.checksums[index] {
-            return Ok(());
-        }
-        Err(self.stored.damaged(format_args!(
-            "the blocks from byte {} fail their checksum",
-            self.piece_offset(index)
-        )))
-    }
-
     pub(crate) fn read_piece(&self, index: usize, piece: &mut [Block]) -> Result<()> {
-        self.stored.read(self.piece_offset(index), piece)?;
-        self.verify_piece(index, piece)
+        self.stored.read(self.checksums.piece_offset(index), piece)?;
+        self.checksums.verify(index, bytemuck::cast_slice(piece), self.stored.origin)
     }
 
     pub(crate) fn load(&self) -> Result<BloomFilter> {
@@ -329,19 +373,46 @@ impl<'a> Image<'a> {
         .collect::<Result<()>>()?;
         BloomFilter::from_parts(self.header, blocks)
     }
+}
 
-    fn piece_offset(&self, index: usize) -> u64 {
-        self.body + index as u64 * (PIECE_BLOCKS * BLOCK_BYTES) as u64
+/// Writes a filter file whose blocks are never all at hand, and so its header last.
+pub(super) struct PieceWriter<W> {
+    out: W,
+    checksums: Vec<u64>,
+}
+
+impl<W: Write + Seek> PieceWriter<W> {
+    pub(super) fn new(mut out: W, spec: &Spec) -> io::Result<Self> {
+        // The magic lets the next writer know the file for ours, if this one is killed.
+        out.write_all(&MAGIC)?;
+        out.write_all(&vec![0; body_offset(spec) - MAGIC.len()])?;
+        Ok(Self { out, checksums: Vec::new() })
     }
+
+    /// `blocks` are whole pieces, unless they are the last.
+    pub(super) fn write(&mut self, blocks: &[Block]) -> io::Result<()> {
+        self.checksums.extend(checksums_of(blocks, self.checksums.len()));
+        self.out.write_all(bytemuck::cast_slice(blocks))
+    }
+
+    pub(super) fn finish(mut self, header: &Header) -> io::Result<()> {
+        let checksums: &[u8] = bytemuck::cast_slice(&self.checksums);
+        self.out.write_all(checksums)?;
+        self.out.rewind()?;
+        write_header(header, xxh3_64(checksums), &mut self.out)
+    }
+}
+
+/// The checksum of each piece of `blocks`, the first of which has the index `first`.
+fn checksums_of(blocks: &[Block], first: usize) -> Vec<u64> {
+    let pieces = (first..).zip(bytemuck::cast_slice(blocks).chunks(PIECE_BYTES));
+    map_pieces(pieces, |(index, piece)| piece_checksum(index, piece))
 }
 
 impl BloomFilter {
     /// Writes the bytes of a filter file to `out`.
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
-        let checksums =
-            map_pieces(self.blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
-                piece_checksum(index, piece)
-            });
+        let checksums = checksums_of(&self.blocks, 0);
         let checksums: &[u8] = bytemuck::cast_slice(&checksums);
         write_header(&self.header, xxh3_64(checksums), &mut out)?;
         out.write_all(&vec![0; body_offset(&self.header.spec) - HEADER_BYTES])?;
@@ -358,8 +429,7 @@ impl BloomFilter {
 
     /// Verifies and copies the bytes of a filter file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Image::whole(Stored { bytes: &bytes, length: bytes.len() as u64, origin: "filter bytes" })?
-            .load()
+        Image::whole(Stored::in_memory(&bytes))?.load()
     }
 }
 

@@ -4,8 +4,14 @@ mod access;
 pub(crate) mod format;
 mod leftovers;
 mod lock;
+mod mapped;
 mod store;
+mod stream;
+mod view;
 
 pub use format::FileType;
 pub use lock::WriteLock;
+pub use mapped::MappedFilter;
 pub(crate) use store::{replace, with_stored};
+pub use stream::FilterReader;
+pub use view::FilterView;

@@ -1,7 +1,7 @@
 //! Opening files, and replacing them atomically.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read};
 use std::path::Path;
 
 use super::access::{self, Secret};
@@ -9,12 +9,12 @@ use super::lock::{self, WriteLock};
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::file::format::{FileType, HEADER_BYTES, Image, Stored, body_offset, claims_secret_seed};
-use crate::filter::{BloomFilter, Combine};
+use crate::file::format::{FileType, HEADER_BYTES, Image, PieceWriter, Stored, claims_secret_seed};
+use crate::filter::{AtomicBloomFilter, BloomFilter, Combine};
 use crate::hash::HashAlgorithm;
 use crate::layout::Header;
 use crate::memory::Blocks;
-use crate::provenance::{Provenance, Revision, Stamp};
+use crate::provenance::{Provenance, Revision};
 
 /// Opens `path` for `read`.
 pub(crate) fn with_stored<T>(
@@ -37,7 +37,7 @@ pub(crate) fn replace(
     lock: &WriteLock,
     file_type: FileType,
     hash: HashAlgorithm,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
     file_type.check_replaceable(&lock.target)?;
     let secret = match hash {
@@ -48,8 +48,8 @@ pub(crate) fn replace(
         _ => Secret::None,
     };
     let save = || {
-        let mut file = access::open_replacement(&lock.target, secret)?;
-        let mut buffered = BufWriter::new(&mut file);
+        let file = access::open_replacement(&lock.target, secret)?;
+        let mut buffered = BufWriter::new(file.as_file());
         write(&mut buffered)?;
         // Where the file has no name until the commit, a kill during this long sync leaves nothing.
         buffered.into_inner()?.sync_data()?;
@@ -67,7 +67,7 @@ fn read_start(path: &Path) -> Result<Vec<u8>> {
     })
 }
 
-fn provenance_of(path: &Path, file: &File) -> Provenance {
+pub(super) fn provenance_of(path: &Path, file: &File) -> Provenance {
     match (lock::resolve(path), Revision::of(file)) {
         (Ok(path), Some(revision)) => Provenance::of_file(path, revision),
         // Such as a deleted file that is reached by its descriptor, which nobody can save to.
@@ -107,6 +107,41 @@ impl Header {
     }
 }
 
+fn save_filter(
+    path: &Path,
+    provenance: &Provenance,
+    hash: HashAlgorithm,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    FileType::Filter.check_replaceable(path)?;
+    let lock = WriteLock::for_saving(path)?;
+    provenance.guard_save(&lock.target, path, || {
+        replace(&lock, FileType::Filter, hash, |out| {
+            provenance.check_map().map_err(io::Error::other)?;
+            write(out)?;
+            provenance.check_map().map_err(io::Error::other)
+        })
+    })
+}
+
+impl AtomicBloomFilter {
+    /// [`BloomFilter::save`] while inserts go on, in 2 MiB of memory. The file holds every key that
+    /// was added before the call.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let spec = self.header().spec;
+        let mut buffer = Blocks::zeroed(spec.blocks.min(PIECE_BLOCKS as u64))?;
+        save_filter(path.as_ref(), &self.provenance, spec.hash, |out| {
+            let mut writer = PieceWriter::new(out, &spec)?;
+            for (index, start) in (0..spec.blocks).step_by(PIECE_BLOCKS).enumerate() {
+                let piece = &mut buffer[..PIECE_BLOCKS.min((spec.blocks - start) as usize)];
+                self.copy_piece(index, piece);
+                writer.write(piece)?;
+            }
+            writer.finish(&self.header())
+        })
+    }
+}
+
 impl BloomFilter {
     /// Writes the filter to a temporary file, syncs it and renames it to `path`, so that a crash or
     /// a full disk leaves the old file whole. It follows a symbolic link, keeps the old file's
@@ -116,15 +151,8 @@ impl BloomFilter {
     /// loaded from `path` and another writer has changed that since, it fails with
     /// [`Error::Mismatch`]: take the [`union`](Self::union) with the file's filter, and save again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        FileType::Filter.check_replaceable(path)?;
-        let lock = WriteLock::for_saving(path)?;
-        self.provenance.guard_save(&lock.target, path, || {
-            replace(&lock, FileType::Filter, self.header.spec.hash, |out| {
-                self.check_mapped_file().map_err(io::Error::other)?;
-                self.write_to(out)?;
-                self.check_mapped_file().map_err(io::Error::other)
-            })
+        save_filter(path.as_ref(), &self.provenance, self.header.spec.hash, |out| {
+            self.write_to(out)
         })
     }
 
@@ -136,54 +164,6 @@ impl BloomFilter {
         })
     }
 
-    /// Maps a filter file and verifies it. Processes share the memory, and the filter may be
-    /// larger than it; queries are slower than after [`load`](Self::load), which gets huge pages.
-    /// The file is opened read-only: inserts change a private copy of the pages that they touch.
-    ///
-    /// # Safety
-    ///
-    /// No program may truncate or rewrite the file in place, as `cp` does, while the filter is in
-    /// use: its bits would change under a query, or the process would get SIGBUS. Replacing the
-    /// file by rename, as [`save`](Self::save) does, is safe at any time.
-    ///
-    /// ```compile_fail,E0133
-    /// let filter = bloomline::BloomFilter::open_mapped("ids.bloom");
-    /// ```
-    #[allow(unsafe_code)]
-    pub unsafe fn open_mapped(path: impl AsRef<Path>) -> Result<Self> {
-        with_stored(path.as_ref(), |stored, file| {
-            let failed = || Error::io(stored.origin);
-            let provenance = provenance_of(path.as_ref(), file).mapped_from(
-                file.try_clone().map_err(failed())?,
-                stored.origin,
-                Stamp::of(file).map_err(failed())?,
-            );
-            let image = Image::whole(stored)?;
-            // SAFETY: the caller promises that the file stays as it is.
-            let blocks = unsafe {
-                Blocks::mapped(
-                    file,
-                    body_offset(&image.header.spec),
-                    image.header.spec.bytes() as usize,
-                )
-            }
-            .map_err(failed())?;
-            map_pieces(blocks.chunks(PIECE_BLOCKS).enumerate(), |(index, piece)| {
-                image.verify_piece(index, piece)
-            })
-            .into_iter()
-            .collect::<Result<()>>()?;
-            Ok(Self { provenance, ..Self::from_parts(image.header, blocks)? })
-        })
-    }
-
-    /// Fails if the filter is [mapped](Self::open_mapped) from a file that has been changed in
-    /// place. Answers that were given between two calls that succeed are right.
-    #[inline]
-    pub fn check_mapped_file(&self) -> Result<()> {
-        self.provenance.check_map()
-    }
-
     /// Combines this filter with the one in a file, which is verified and streamed rather than
     /// loaded. It takes `self` because damage found halfway would leave half a result.
     pub fn merge_file(mut self, path: impl AsRef<Path>, how: Combine) -> Result<Self> {
@@ -192,10 +172,7 @@ impl BloomFilter {
         with_stored(path.as_ref(), |stored, file| {
             let image = Image::whole(stored)?;
             self.provenance.absorb(&provenance_of(path.as_ref(), file));
-            self.header
-                .spec
-                .check_same(&image.header.spec)
-                .map_err(|error| Error::Mismatch(format!("{}: {error}", stored.origin)))?;
+            self.header.spec.check_same_as_file(&image.header.spec, stored.origin)?;
             let merge = |(task, blocks): (usize, &mut [Block])| {
                 let mut buffer = Blocks::zeroed(blocks.len().min(PIECE_BLOCKS) as u64)?;
                 (task * PIECES_PER_TASK..).zip(blocks.chunks_mut(PIECE_BLOCKS)).try_for_each(

@@ -1,5 +1,7 @@
 //! Whole filters as sets: union, intersection, equality.
 
+use std::ops::{BitAndAssign, BitOrAssign};
+
 use super::BloomFilter;
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
@@ -62,6 +64,26 @@ impl BloomFilter {
         self.header.kinds = how.kinds(self.header.kinds, other.header.kinds);
         self.provenance.absorb(&other.provenance);
         Ok(())
+    }
+}
+
+/// [`BloomFilter::union`], which panics if the specs differ.
+impl BitOrAssign<&Self> for BloomFilter {
+    #[track_caller]
+    fn bitor_assign(&mut self, other: &Self) {
+        if let Err(error) = self.union(other) {
+            panic!("{error}");
+        }
+    }
+}
+
+/// [`BloomFilter::intersect`], which panics if the specs differ.
+impl BitAndAssign<&Self> for BloomFilter {
+    #[track_caller]
+    fn bitand_assign(&mut self, other: &Self) {
+        if let Err(error) = self.intersect(other) {
+            panic!("{error}");
+        }
     }
 }
 

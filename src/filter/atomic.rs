@@ -2,36 +2,27 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
-use super::exclusive::{answer_in_batches, for_each_batch};
-use super::parallel::par_contains;
-use super::{BloomFilter, Estimate};
-use crate::block::{AtomicBlock, Block};
+use super::{BloomFilter, Estimate, answer_in_batches, for_each_batch, matching, par_contains};
+use crate::block::Block;
 use crate::bulk::{
-    PIECE_BLOCKS, for_each_task, map_pieces, par_for_each_batch, tasks, workers_for,
+    PIECE_BLOCKS, RangeLocks, cores, for_each_task, map_pieces, par_for_each_batch, tasks,
+    workers_for,
 };
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Digest, Key, Keys, Kinds, window};
+use crate::key::{Key, Keys, Kinds, window};
 use crate::layout::Header;
 use crate::memory::{Blocks, SharedBlocks};
-use crate::probe::{Line, Prober, Word, check_one_answer_per_key};
+use crate::probe::{Prober, check_one_answer_per_key};
 use crate::provenance::Provenance;
-
-/// Enough locks that threads with different keys seldom meet.
-const STRIPES: usize = 128;
-
-/// A lock on a cache line of its own.
-#[derive(Default)]
-#[repr(align(64))]
-struct Stripe(Mutex<()>);
 
 /// A Bloom filter of `AtomicU64` words, written and read through `&self` by any number of threads.
 ///
 /// It has the bits of a [`BloomFilter`], and `From` converts each to the other without copying.
-/// A key is found by every query that happens after its insert returns. Queries and plain inserts
-/// take no lock. To load keys with no query running, [`BloomFilter::par_insert`] is faster.
+/// A key is found by every query that happens after its insert returns. Queries take no lock.
+/// Inserts lock the range of the table that they write, and none of your code runs meanwhile. To
+/// load keys with no query running, [`BloomFilter::par_insert`] is faster.
 ///
 /// ```
 /// use rayon::prelude::*;
@@ -46,8 +37,8 @@ pub struct AtomicBloomFilter {
     kinds: AtomicU8,
     prober: Prober,
     blocks: SharedBlocks,
-    provenance: Provenance,
-    stripes: Box<[Stripe; STRIPES]>,
+    pub(crate) provenance: Provenance,
+    locks: RangeLocks,
 }
 
 impl AtomicBloomFilter {
@@ -70,8 +61,7 @@ impl AtomicBloomFilter {
     /// Adds a key.
     #[inline]
     pub fn insert(&self, key: impl Key) {
-        self.record(key.canonical().kind().into());
-        self.prober.insert_one::<false>(&mut &*self.blocks, self.prober.hasher.digest(key));
+        self.insert_new(key);
     }
 
     /// Adds a key, and returns whether it was new. Of threads that race here with one key, exactly
@@ -79,11 +69,7 @@ impl AtomicBloomFilter {
     #[inline]
     pub fn insert_new(&self, key: impl Key) -> bool {
         self.record(key.canonical().kind().into());
-        let digest = self.prober.hasher.digest(key);
-        let stripe = &self.stripes[digest.low as usize % STRIPES].0;
-        insert_once(&self.prober, &self.blocks, digest, || {
-            stripe.lock().unwrap_or_else(PoisonError::into_inner)
-        })
+        self.locks.insert_one(&self.prober, &self.blocks, self.prober.hasher.digest(key))
     }
 
     /// See [`BloomFilter::contains`].
@@ -94,7 +80,7 @@ impl AtomicBloomFilter {
 
     /// Adds every key of a batch.
     pub fn insert_batch(&self, keys: impl Keys) {
-        self.record(self.prober.insert(&*self.blocks, keys));
+        self.locks.insert(&self.prober, &self.blocks, keys, None, |kinds| self.record(kinds));
     }
 
     /// [`insert_new`](Self::insert_new) for each key in order.
@@ -104,15 +90,9 @@ impl AtomicBloomFilter {
     /// If `new` is not as long as `keys`.
     #[track_caller]
     pub fn insert_new_batch(&self, keys: impl Keys, new: &mut [bool]) {
-        /// Few enough that the blocks which the query fetched are still in the cache.
-        const STEP: usize = 512;
         check_one_answer_per_key(&keys, new);
-        for (start, answers) in (0..).step_by(STEP).zip(new.chunks_mut(STEP)) {
-            self.contains_batch(window(&keys, start..start + answers.len()), answers);
-            for (position, answer) in (start..).zip(answers) {
-                *answer = !*answer && keys.key(position).is_some_and(|key| self.insert_new(key));
-            }
-        }
+        new.fill(false);
+        self.locks.insert(&self.prober, &self.blocks, keys, Some(new), |kinds| self.record(kinds));
     }
 
     /// Adds the keys of an iterator at batch speed.
@@ -129,6 +109,11 @@ impl AtomicBloomFilter {
     /// See [`BloomFilter::contains_iter`].
     pub fn contains_iter(&self, keys: impl IntoIterator<Item: Key>) -> impl Iterator<Item = bool> {
         answer_in_batches(keys, |batch, found| self.contains_batch(batch, found))
+    }
+
+    /// See [`BloomFilter::matching`].
+    pub fn matching(&self, keys: impl Keys, positions: &mut Vec<usize>) {
+        matching(&keys, positions, |run, found| self.contains_batch(run, found));
     }
 
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool.
@@ -155,21 +140,28 @@ impl AtomicBloomFilter {
         Estimate::of(&self.prober, |block| self.blocks[block].words())
     }
 
-    /// A copy to save or combine while inserts go on. It holds every key added before the call.
+    /// See [`BloomFilter::check_capacity`].
+    pub fn check_capacity(&self) -> Result<Estimate> {
+        self.estimate().within_capacity(&self.header)
+    }
+
+    /// A copy to combine while inserts go on. It holds every key added before the call.
     pub fn snapshot(&self) -> Result<BloomFilter> {
         let mut blocks = Blocks::zeroed(self.header.spec.blocks)?;
-        map_pieces(
-            blocks.chunks_mut(PIECE_BLOCKS).zip(self.blocks.chunks(PIECE_BLOCKS)),
-            |(copy, piece)| {
-                copy.iter_mut().zip(piece).for_each(|(copy, block)| *copy = Block(block.words()));
-            },
-        );
+        let pieces = blocks.chunks_mut(PIECE_BLOCKS).enumerate();
+        map_pieces(pieces, |(index, copy)| self.copy_piece(index, copy));
         Ok(BloomFilter {
             header: self.header(),
-            prober: self.prober.clone(),
+            prober: self.prober,
             blocks,
             provenance: self.provenance.for_copy(),
         })
+    }
+
+    /// Copies as many blocks as `copy` has, from the start of a piece.
+    pub(crate) fn copy_piece(&self, index: usize, copy: &mut [Block]) {
+        let blocks = &self.blocks[index * PIECE_BLOCKS..];
+        copy.iter_mut().zip(blocks).for_each(|(copy, block)| *copy = Block(block.words()));
     }
 
     /// Reads first, so that threads do not fight over a cache line that hardly ever changes.
@@ -181,32 +173,15 @@ impl AtomicBloomFilter {
     }
 }
 
-/// `fetch_or` alone could tell two racing threads that one key is new, as each may set a bit
-/// first. Under the key's lock, the later thread sees every bit of the earlier one.
-#[inline]
-fn insert_once<G>(
-    prober: &Prober,
-    blocks: &[AtomicBlock<impl Word>],
-    digest: Digest,
-    lock: impl FnOnce() -> G,
-) -> bool {
-    if prober.contains_one(blocks, digest) {
-        return false;
-    }
-    let _guard = lock();
-    prober.insert_one::<true>(&mut &*blocks, digest)
-}
-
 impl From<BloomFilter> for AtomicBloomFilter {
     fn from(BloomFilter { header, prober, blocks, provenance }: BloomFilter) -> Self {
-        let stripes = Box::new(std::array::from_fn(|_| Stripe::default()));
         Self {
             header,
+            locks: RangeLocks::new(prober.layout, cores()),
             kinds: AtomicU8::new(header.kinds.0),
             prober,
             blocks: SharedBlocks::new(blocks),
             provenance,
-            stripes,
         }
     }
 }
@@ -225,55 +200,5 @@ impl From<AtomicBloomFilter> for BloomFilter {
 impl fmt::Debug for AtomicBloomFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AtomicBloomFilter").field("header", &self.header()).finish_non_exhaustive()
-    }
-}
-
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests {
-    use loom::sync::atomic::AtomicU64;
-    use loom::sync::{Arc, Mutex};
-
-    use super::*;
-
-    impl Word for AtomicU64 {
-        fn get(&self) -> u64 {
-            self.load(Relaxed)
-        }
-
-        fn set_bits(&self, bits: u64) {
-            self.fetch_or(bits, Relaxed);
-        }
-    }
-
-    /// Explores the schedules and weak-memory outcomes of two threads that insert one key.
-    fn race(locked: bool) {
-        let prober = BloomFilter::new(1, 0.01).unwrap().prober;
-        let digest = prober.hasher.digest("key");
-        let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(2);
-        model.check(move || {
-            let shared =
-                Arc::new((prober.clone(), [AtomicBlock::<AtomicU64>::default()], Mutex::new(())));
-            let insert = move || {
-                let (prober, blocks, stripe) = &*shared;
-                let new =
-                    insert_once(prober, blocks, digest, || locked.then(|| stripe.lock().unwrap()));
-                assert!(prober.contains_one(blocks, digest));
-                new
-            };
-            let other = loom::thread::spawn(insert.clone());
-            assert_ne!(insert(), other.join().unwrap(), "exactly one is new");
-        });
-    }
-
-    #[test]
-    fn exactly_one_racing_insert_is_new() {
-        race(true);
-    }
-
-    #[test]
-    #[should_panic(expected = "exactly one is new")]
-    fn the_model_catches_a_missing_lock() {
-        race(false);
     }
 }

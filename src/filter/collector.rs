@@ -1,18 +1,18 @@
 //! Building a filter when the number of distinct keys is known only at the end.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use positioned_io::{ReadAt, WriteAt};
 use rayon::prelude::*;
 
-use super::{BloomFilter, Builder};
+use super::{BloomFilter, Builder, for_each_batch};
 use crate::bulk::{tasks, try_each_task, workers, workers_for};
 use crate::error::{Error, Result};
 use crate::hash::KeyHasher;
-use crate::key::{Digest, Keys, Kind, Kinds, digest_bits, window};
+use crate::key::{Digest, Key, Keys, Kind, Kinds, digest_bits, window};
 use crate::layout::PAGE_BLOCKS;
 
 /// Digests beyond this many (64 MiB) go to a temporary file.
@@ -43,7 +43,8 @@ const HEADROOM: f64 = 1.05;
 pub struct Collector {
     builder: Builder,
     hasher: KeyHasher,
-    folder: PathBuf,
+    /// With none, every digest stays in memory.
+    folder: Option<PathBuf>,
     /// A digest is sampled if this many of its lowest bits are clear.
     sample_bits: AtomicU32,
     state: Mutex<State>,
@@ -62,11 +63,15 @@ struct State {
 impl Collector {
     /// A collector for a filter with these settings, which spools into `folder` if it has to.
     pub fn new(builder: Builder, folder: impl Into<PathBuf>) -> Result<Self> {
+        Self::spooling_in(builder, Some(folder.into()))
+    }
+
+    fn spooling_in(builder: Builder, folder: Option<PathBuf>) -> Result<Self> {
         let hashing = builder.plan(1).and(builder.hashing())?;
         Ok(Self {
             builder: builder.seed(hashing.seed),
             hasher: hashing.hasher()?,
-            folder: folder.into(),
+            folder,
             sample_bits: AtomicU32::new(0),
             state: Mutex::default(),
         })
@@ -116,7 +121,7 @@ impl Collector {
         if sample_bits == 0 {
             return Ok(());
         }
-        state.keep(digests, &self.folder).map_err(self.spool_error())
+        state.keep(digests, self.folder.as_deref()).map_err(self.spool_error())
     }
 
     /// Builds the filter, on every thread of the current rayon pool.
@@ -152,19 +157,34 @@ impl Collector {
 
     fn spool_error(&self) -> impl FnOnce(std::io::Error) -> Error {
         |source| Error::Io {
-            origin: format!("a temporary file in {}", self.folder.display()),
+            origin: format!(
+                "a temporary file in {}",
+                self.folder.clone().unwrap_or_default().display()
+            ),
             source,
         }
     }
 }
 
+/// A filter at the default rate that is sized for the distinct keys, and so has no room for more.
+/// Until the end it keeps 16 bytes a key in memory, and it panics if the system refuses those.
+impl<K: Key> FromIterator<K> for BloomFilter {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
+        let collected = Collector::spooling_in(Builder::default(), None).and_then(|collector| {
+            for_each_batch(keys, |batch| collector.insert_batch(batch).expect("it writes no file"));
+            collector.finish()
+        });
+        collected.unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
 impl State {
-    fn keep(&mut self, mut digests: Vec<u128>, folder: &std::path::Path) -> std::io::Result<()> {
-        if self.count <= MEMORY_DIGESTS as u64 {
+    fn keep(&mut self, mut digests: Vec<u128>, folder: Option<&Path>) -> std::io::Result<()> {
+        let Some(folder) = folder.filter(|_| self.count > MEMORY_DIGESTS as u64) else {
             digests.shrink_to_fit();
             self.in_memory.push(digests);
             return Ok(());
-        }
+        };
         let spool = match &mut self.spool {
             Some(spool) => spool,
             none => none.insert(tempfile::tempfile_in(folder)?),

@@ -6,7 +6,7 @@ use super::BloomFilter;
 use crate::block::WORDS;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::layout::{Layout, PAGE_BLOCKS};
+use crate::layout::{Header, Layout, PAGE_BLOCKS};
 use crate::probe::Prober;
 use crate::simd::{Kernel, Lanes};
 
@@ -27,7 +27,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub(super) fn of(prober: &Prober, words: impl Fn(usize) -> [u64; WORDS] + Sync) -> Self {
+    pub(crate) fn of(prober: &Prober, words: impl Fn(usize) -> [u64; WORDS] + Sync) -> Self {
         let (layout, blocks) = (prober.layout, prober.layout.blocks as usize);
         let pieces =
             (0..blocks).step_by(PIECE_BLOCKS).map(|start| start..blocks.min(start + PIECE_BLOCKS));
@@ -50,6 +50,31 @@ impl Estimate {
             (per_entry * f64::from(blocks_per_key), block_rate.powi(blocks_per_key))
         };
         Self { count: (-fill).ln_1p() / left_clear, rate, fill }
+    }
+
+    pub(super) fn within_capacity(self, header: &Header) -> Result<Self> {
+        let layout = header.spec.layout();
+        let (bits, blocks_per_key) = (column_bits(layout), f64::from(header.spec.blocks_per_key));
+        // The variance of linear counting, averaged over columns that are nearly independent.
+        let load = header.capacity as f64 * blocks_per_key / bits;
+        let of_columns =
+            bits * (load.exp_m1() - load) / (WORDS - 1) as f64 / blocks_per_key.powi(2);
+        // Keys that spread unevenly over the pages set fewer bits.
+        let pages = if header.spec.paged { layout.pages() } else { 0 };
+        let deviation = (of_columns + pages as f64 * load * load / 2.0).sqrt();
+        if self.rate <= header.rate
+            || self.count <= header.capacity as f64 + NOISE_DEVIATIONS * deviation + 0.5
+        {
+            return Ok(self);
+        }
+        // With under one clear bit in a hundred, the estimate is little more than a lower bound.
+        let estimated_count = (self.fill < 0.99).then_some(self.count.round() as u64);
+        Err(Error::OverCapacity {
+            capacity: header.capacity,
+            rate: header.rate,
+            current_rate: self.rate,
+            estimated_count,
+        })
     }
 }
 
@@ -116,28 +141,6 @@ impl BloomFilter {
     /// Fails with [`Error::OverCapacity`] if the filter has lost its rate by holding more keys than
     /// its capacity, beyond sampling noise. Otherwise returns the estimate that it made.
     pub fn check_capacity(&self) -> Result<Estimate> {
-        let (estimate, header) = (self.estimate(), self.header);
-        let (bits, blocks_per_key) =
-            (column_bits(self.prober.layout), f64::from(header.spec.blocks_per_key));
-        // The variance of linear counting, averaged over columns that are nearly independent.
-        let load = header.capacity as f64 * blocks_per_key / bits;
-        let of_columns =
-            bits * (load.exp_m1() - load) / (WORDS - 1) as f64 / blocks_per_key.powi(2);
-        // Keys that spread unevenly over the pages set fewer bits.
-        let pages = if header.spec.paged { self.prober.layout.pages() } else { 0 };
-        let deviation = (of_columns + pages as f64 * load * load / 2.0).sqrt();
-        if estimate.rate <= header.rate
-            || estimate.count <= header.capacity as f64 + NOISE_DEVIATIONS * deviation + 0.5
-        {
-            return Ok(estimate);
-        }
-        // With under one clear bit in a hundred, the estimate is little more than a lower bound.
-        let estimated_count = (estimate.fill < 0.99).then_some(estimate.count.round() as u64);
-        Err(Error::OverCapacity {
-            capacity: header.capacity,
-            rate: header.rate,
-            current_rate: estimate.rate,
-            estimated_count,
-        })
+        self.estimate().within_capacity(&self.header)
     }
 }

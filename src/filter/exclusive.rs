@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::{answer_in_batches, for_each_batch, matching};
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{BATCH_KEYS, Each, Key, Keys, Kind, Kinds};
+use crate::key::{Key, Keys, Kind, Kinds};
 use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
@@ -106,7 +107,7 @@ impl BloomFilter {
     /// not. Kinds of key never match each other: 123 is not "123".
     #[inline]
     pub fn contains(&self, key: impl Key) -> bool {
-        self.prober.contains_key(&self.blocks, key)
+        self.prober.contains_key(self.blocks.as_stored(), key)
     }
 
     /// Adds every key of a batch.
@@ -124,7 +125,7 @@ impl BloomFilter {
     pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
-        self.header.kinds |= self.prober.insert_new(&mut self.blocks, keys, new);
+        self.header.kinds |= self.prober.insert_new(&mut *self.blocks, keys, new);
     }
 
     /// Writes to `found` what [`contains`](Self::contains) says of each key.
@@ -134,7 +135,7 @@ impl BloomFilter {
     /// If `found` is not as long as `keys`.
     #[track_caller]
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
-        self.prober.contains(&self.blocks, keys, found);
+        self.prober.contains(self.blocks.as_stored(), keys, found);
     }
 
     /// What [`contains`](Self::contains) says of each key, at batch speed. It reads ahead by up
@@ -143,11 +144,23 @@ impl BloomFilter {
         answer_in_batches(keys, |batch, found| self.contains_batch(batch, found))
     }
 
-    /// A copy, or an error if it does not fit in memory.
+    /// Replaces `positions` with those of the keys that are found, in ascending order.
+    ///
+    /// ```
+    /// let filter: bloomline::BloomFilter = ["bob", "dave"].into_iter().collect();
+    /// let mut positions = Vec::new();
+    /// filter.matching(["alice", "bob", "carol", "dave"], &mut positions);
+    /// assert_eq!(positions, [1, 3]);
+    /// ```
+    pub fn matching(&self, keys: impl Keys, positions: &mut Vec<usize>) {
+        matching(&keys, positions, |run, found| self.contains_batch(run, found));
+    }
+
+    /// A copy, or an error if the system refuses the memory.
     pub fn try_clone(&self) -> Result<Self> {
         let mut copy = Self {
             header: self.header,
-            prober: self.prober.clone(),
+            prober: self.prober,
             blocks: Blocks::zeroed(self.header.spec.blocks)?,
             provenance: Provenance::default(),
         };
@@ -164,7 +177,7 @@ impl<K: Key> Extend<K> for BloomFilter {
     }
 }
 
-/// Panics if the copy does not fit in memory; [`BloomFilter::try_clone`] does not.
+/// Panics if the system refuses the memory; [`BloomFilter::try_clone`] does not.
 impl Clone for BloomFilter {
     fn clone(&self) -> Self {
         self.try_clone().unwrap_or_else(|error| panic!("{error}"))
@@ -175,39 +188,4 @@ impl fmt::Debug for BloomFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BloomFilter").field("header", &self.header).finish_non_exhaustive()
     }
-}
-
-/// Refills `batch`, and returns whether there may be more keys.
-#[inline]
-fn next_batch<K>(keys: &mut impl Iterator<Item = K>, batch: &mut Vec<K>) -> bool {
-    batch.clear();
-    batch.extend(keys.take(BATCH_KEYS));
-    batch.len() == BATCH_KEYS
-}
-
-pub(super) fn for_each_batch<K>(
-    keys: impl IntoIterator<Item = K>,
-    mut visit: impl FnMut(Each<'_, K>),
-) {
-    let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
-    while more {
-        more = next_batch(&mut keys, &mut batch);
-        visit(Each(&batch));
-    }
-}
-
-pub(super) fn answer_in_batches<K>(
-    keys: impl IntoIterator<Item = K>,
-    answer: impl Fn(Each<'_, K>, &mut [bool]),
-) -> impl Iterator<Item = bool> {
-    let (mut keys, mut batch, mut more) = (keys.into_iter(), Vec::new(), true);
-    let batches = std::iter::from_fn(move || {
-        more.then(|| {
-            more = next_batch(&mut keys, &mut batch);
-            let mut found = vec![false; batch.len()];
-            answer(Each(&batch), &mut found);
-            found
-        })
-    });
-    batches.flatten()
 }

@@ -1,6 +1,7 @@
 //! The filter types that users hold.
 
 mod algebra;
+mod answers;
 mod atomic;
 mod builder;
 mod collector;
@@ -10,6 +11,7 @@ mod parallel;
 mod rules;
 
 pub use algebra::Combine;
+pub(crate) use answers::{answer_in_batches, for_each_batch, matching, par_contains};
 pub use atomic::AtomicBloomFilter;
 pub use builder::{Builder, DEFAULT_RATE};
 pub use collector::Collector;

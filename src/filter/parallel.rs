@@ -2,28 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::BloomFilter;
-use crate::bulk::{self, Loader, TASK_KEYS, workers_for};
-use crate::key::{Each, Key, Keys, window};
-use crate::probe::{Line, Prober, check_one_answer_per_key};
-
-#[track_caller]
-pub(super) fn par_contains(
-    prober: &Prober,
-    lines: &[impl Line + Sync],
-    keys: impl Keys + Sync,
-    found: &mut [bool],
-) {
-    check_one_answer_per_key(&keys, found);
-    let workers = workers_for(keys.size());
-    if workers == 1 {
-        return prober.contains(lines, keys, found);
-    }
-    let parts = bulk::tasks(0..found.len()).zip(found.chunks_mut(TASK_KEYS));
-    bulk::for_each_task(parts, workers, |(positions, found)| {
-        prober.contains(lines, window(&keys, positions), found);
-    });
-}
+use super::{BloomFilter, par_contains};
+use crate::bulk::{self, Loader, workers_for};
+use crate::key::{Each, Key, Keys};
 
 impl BloomFilter {
     /// [`insert_batch`](Self::insert_batch) on every thread of the current rayon pool, with at
@@ -47,7 +28,7 @@ impl BloomFilter {
     /// If `found` is not as long as `keys`.
     #[track_caller]
     pub fn par_contains(&self, keys: impl Keys + Sync, found: &mut [bool]) {
-        par_contains(&self.prober, &self.blocks, keys, found);
+        par_contains(&self.prober, self.blocks.as_stored(), keys, found);
     }
 
     /// Lets any number of threads insert at nearly full speed, until the loader is dropped.

@@ -51,7 +51,7 @@ pub(crate) struct Group<L: Lanes> {
     pub(crate) high: L::Vector,
     pub(crate) occupied: Occupied,
     kinds: Kinds,
-    parts: LaneParts,
+    pub(super) parts: LaneParts,
 }
 
 /// Where a kernel gets its digests.
@@ -191,16 +191,16 @@ impl<L: Lanes> Group<L> {
         keys: &impl Keys,
         start: usize,
     ) -> Option<Self> {
-        let (seed, secret) = hasher.text_xxh3_secret()?;
+        let seed = hasher.text_xxh3_seed()?;
         texts!(let (texts, occupied) = keys[start], each of MEDIUM_BYTES, or &[0; 32]);
-        let (low, high) = xxh3_128_of_medium(lanes, texts, seed, secret);
+        let (low, high) = xxh3_128_of_medium(lanes, texts, seed);
         Some(Self::of_kind(Kind::Text, low, high, occupied))
     }
 
     /// Likewise if most are short, as words and addresses are. The others are hashed one by one.
     #[inline(always)]
     fn of_short_text(lanes: L, hasher: &KeyHasher, keys: &impl Keys, start: usize) -> Option<Self> {
-        let (seed, _) = hasher.text_xxh3_secret()?;
+        let seed = hasher.text_xxh3_seed()?;
         texts!(let (texts, occupied) = keys[start], each of .., or &[0; 8]);
         let ((mut low, mut high), short) = lanes.xxh3_128_of_short(texts, seed)?;
         if short != u8::MAX {

@@ -1,5 +1,6 @@
 //! Canonical keys to 128-bit digests, under a stored algorithm and seed.
 
+use std::cell::RefCell;
 use std::fmt;
 
 use xxhash_rust::const_xxh3::const_custom_default_secret;
@@ -7,14 +8,14 @@ use xxhash_rust::xxh3::{xxh3_128_with_secret, xxh3_128_with_seed};
 
 use super::hashing::{HashAlgorithm, Hashing, fold};
 use crate::error::Result;
-use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Spelling, Value};
+use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Spelling, Value, WriteBytes};
 use crate::simd::Backend;
 
 /// XORed into the seed for each [`Kind`]: zero, then the fractions of the square roots of 2 and 3.
 /// Text keeps the seed itself, so that the default is plain xxh3-128.
-const KIND_SALTS: [u128; 3] = [0, 0x6A09_E667_F3BC_C908, 0xBB67_AE85_84CA_A73B];
+const KIND_SALTS: [u64; 3] = [0, 0x6A09_E667_F3BC_C908, 0xBB67_AE85_84CA_A73B];
 
-/// Longer inputs make xxh3 derive a secret from its seed, which we do once instead.
+/// For longer inputs xxh3 derives a secret from its seed, which is worth keeping for the next.
 const XXH3_SHORT_BYTES: usize = 240;
 
 /// Turns keys into [`Digest`]s, as one filter does.
@@ -26,31 +27,23 @@ const XXH3_SHORT_BYTES: usize = 240;
 /// assert!(filter.contains("alice"));
 /// # Ok::<(), bloomline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct KeyHasher {
     hashing: Hashing,
     pub(crate) backend: Backend,
     /// Whether text takes the path that is inlined into callers.
     plain_xxh3: bool,
-    seeds: [KindSeed; 3],
-}
-
-#[derive(Clone)]
-struct KindSeed {
-    full: u128,
-    folded: u64,
-    xxh3_secret: [u8; 192],
+    /// The seed in 64 bits.
+    folded_seed: u64,
 }
 
 impl Hashing {
     /// Makes it ready to hash keys. Fails only if `BLOOMLINE_SIMD` names no level of this CPU.
+    #[inline]
     pub fn hasher(self) -> Result<KeyHasher> {
-        let seeds = KIND_SALTS.map(|salt| {
-            let (full, folded) = (self.seed ^ salt, fold(self.seed ^ salt));
-            KindSeed { full, folded, xxh3_secret: const_custom_default_secret(folded) }
-        });
+        let folded_seed = fold(self.seed);
         let plain_xxh3 = self.algorithm == HashAlgorithm::Xxh3 && self.normalization.is_none();
-        Ok(KeyHasher { hashing: self, backend: Backend::preferred()?, plain_xxh3, seeds })
+        Ok(KeyHasher { hashing: self, backend: Backend::preferred()?, plain_xxh3, folded_seed })
     }
 }
 
@@ -67,6 +60,7 @@ impl KeyHasher {
         let bits = match canonical {
             Canonical::Bytes(bytes) if self.plain_xxh3 => self.xxh3(Kind::Text, bytes),
             Canonical::Bytes(bytes) => self.normalized(bytes),
+            Canonical::Written(key) => self.written(key),
             Canonical::Unsigned(value) => self.word(value),
             Canonical::Signed(value) => signed(self.word(value as u64), value < 0),
             Canonical::Wide { negative, magnitude } => self.wide(negative, magnitude),
@@ -95,24 +89,25 @@ impl KeyHasher {
     /// The xxh3 seed of integers, if they are hashed with xxh3 and so can be hashed across lanes.
     #[inline(always)]
     pub(super) fn integer_xxh3_seed(&self) -> Option<u64> {
-        (self.hashing.algorithm == HashAlgorithm::Xxh3)
-            .then_some(self.seeds[Kind::Integer as usize].folded)
+        (self.hashing.algorithm == HashAlgorithm::Xxh3).then_some(self.xxh3_seed(Kind::Integer))
     }
 
-    /// The xxh3 seed and secret of text, if it is hashed with xxh3 just as it is.
+    /// The xxh3 seed of text, if it is hashed with xxh3 just as it is.
     #[inline(always)]
-    pub(super) fn text_xxh3_secret(&self) -> Option<(u64, &[u8; 192])> {
-        let seed = &self.seeds[Kind::Text as usize];
-        self.plain_xxh3.then_some((seed.folded, &seed.xxh3_secret))
+    pub(super) fn text_xxh3_seed(&self) -> Option<u64> {
+        self.plain_xxh3.then_some(self.xxh3_seed(Kind::Text))
+    }
+
+    #[inline(always)]
+    fn xxh3_seed(&self, kind: Kind) -> u64 {
+        self.folded_seed ^ KIND_SALTS[kind as usize]
     }
 
     #[inline(always)]
     fn xxh3(&self, kind: Kind, bytes: &[u8]) -> u128 {
-        let seed = &self.seeds[kind as usize];
-        if bytes.len() <= XXH3_SHORT_BYTES {
-            xxh3_128_with_seed(bytes, seed.folded)
-        } else {
-            seed.xxh3_long(bytes)
+        match bytes.len() {
+            ..=XXH3_SHORT_BYTES => xxh3_128_with_seed(bytes, self.xxh3_seed(kind)),
+            _ => xxh3_of_long(bytes, self.xxh3_seed(kind)),
         }
     }
 
@@ -120,7 +115,7 @@ impl KeyHasher {
     fn hash(&self, kind: Kind, bytes: &[u8]) -> u128 {
         match self.hashing.algorithm {
             HashAlgorithm::Xxh3 => self.xxh3(kind, bytes),
-            other => other.hash(self.seeds[kind as usize].full, bytes),
+            other => other.hash(self.hashing.seed ^ u128::from(KIND_SALTS[kind as usize]), bytes),
         }
     }
 
@@ -160,6 +155,14 @@ impl KeyHasher {
         })
     }
 
+    #[inline]
+    fn written(&self, key: &dyn WriteBytes) -> u128 {
+        Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
+            encoder.untagged_written(key);
+            self.hash(Kind::Text, encoder.written())
+        })
+    }
+
     fn structured(&self, value: &dyn Value, spelling: Spelling) -> Digest {
         Encoder::scoped(self.hashing.normalization, spelling, |encoder| {
             value.encode(encoder);
@@ -169,11 +172,21 @@ impl KeyHasher {
     }
 }
 
-impl KindSeed {
-    #[inline(never)]
-    fn xxh3_long(&self, bytes: &[u8]) -> u128 {
-        xxh3_128_with_secret(bytes, &self.xxh3_secret)
+#[inline(never)]
+fn xxh3_of_long(bytes: &[u8], seed: u64) -> u128 {
+    thread_local! {
+        /// The latest seed other than zero, and its secret.
+        static DERIVED: RefCell<(u64, [u8; 192])> = const { RefCell::new((0, [0; 192])) };
     }
+    if seed == 0 {
+        return xxh3_128_with_seed(bytes, 0);
+    }
+    DERIVED.with_borrow_mut(|derived| {
+        if derived.0 != seed {
+            *derived = (seed, const_custom_default_secret(seed));
+        }
+        xxh3_128_with_secret(bytes, &derived.1)
+    })
 }
 
 /// A negative integer swaps the halves of its digest. A second seed would not keep -1 from every

@@ -1,9 +1,11 @@
 //! Canonical keys to 128-bit digests, one by one and across lanes.
 
+mod digests;
 mod group;
 mod hasher;
 mod hashing;
 
+pub(crate) use digests::Digests;
 pub(crate) use group::{DigestSource, Occupied};
 pub use hasher::KeyHasher;
 pub(crate) use hashing::random_seed;

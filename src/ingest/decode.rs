@@ -7,7 +7,7 @@ use encoding_rs_rw::DecodingReader;
 use flate2::bufread::GzDecoder;
 use infer::MatcherType;
 
-use super::source::Stream;
+pub(super) type Stream = Box<dyn Read + Send>;
 
 /// Reads of compressed bytes are this large.
 const COMPRESSED_READ_BYTES: usize = 128 << 10;
@@ -29,55 +29,59 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (&crate::file::format::MAGIC, "a Bloomline file"),
 ];
 
-enum Wrapping {
+enum Compression {
     Gzip,
     Zstd,
+}
+
+enum Wrapping {
+    Compressed(Compression),
     Mark(&'static Encoding, usize),
     /// Read as lines, it would give a filter of garbage without a word.
     Unsupported(String),
 }
 
-/// `terminator` is the byte that ends a record.
-pub(super) fn decode(mut stream: Stream, terminator: u8) -> io::Result<Stream> {
+fn buffered(stream: impl Read) -> impl BufRead {
+    BufReader::with_capacity(COMPRESSED_READ_BYTES, stream)
+}
+
+/// The text of records that end with `terminator`.
+pub(super) fn decode(stream: Stream, terminator: u8) -> io::Result<Stream> {
+    let (start, rest) = decompress(stream, terminator)?;
+    let from = |skipped: usize| Cursor::new(start[skipped..].to_vec()).chain(rest);
+    match Wrapping::of(&start, terminator) {
+        Some(Wrapping::Mark(encoding, length)) if encoding == UTF_8 => Ok(Box::new(from(length))),
+        Some(Wrapping::Mark(..)) if terminator == 0 => Err(io::Error::other(
+            "it starts with the mark of UTF-16, whose NULs cannot end records; convert it to UTF-8, or if it is not text, put a NUL before it",
+        )),
+        Some(Wrapping::Mark(encoding, length)) => {
+            let decoder = encoding.new_decoder_without_bom_handling();
+            Ok(Box::new(Named("UTF-16", DecodingReader::new(buffered(from(length)), decoder))))
+        }
+        Some(Wrapping::Unsupported(what)) => Err(io::Error::other(format!(
+            "this is {what}; give records as text: plain, gzip or zstd"
+        ))),
+        _ => Ok(Box::new(from(0))),
+    }
+}
+
+/// Takes off every layer of compression, and returns the first bytes under them and the rest.
+pub(super) fn decompress(mut stream: Stream, terminator: u8) -> io::Result<(Vec<u8>, Stream)> {
     /// A file compressed twice is an accident; one nested deeper may never end.
     const MAX_LAYERS: usize = 4;
     for _ in 0..MAX_LAYERS {
         let start = read_start(&mut stream, terminator)?;
-        let wrapping = Wrapping::of(&start, terminator);
-        let mut start = Cursor::new(start);
-        if let Some(Wrapping::Mark(_, length)) = wrapping {
-            start.set_position(length as u64);
-        }
-        let whole = start.chain(stream);
-        let buffered = |whole| BufReader::with_capacity(COMPRESSED_READ_BYTES, whole);
-        stream = match wrapping {
-            None => return Ok(Box::new(whole)),
-            Some(Wrapping::Mark(encoding, _)) if encoding == UTF_8 => return Ok(Box::new(whole)),
-            Some(Wrapping::Mark(..)) if terminator == 0 => {
-                return Err(io::Error::other(
-                    "it starts with the mark of UTF-16, whose NULs cannot end records; convert it to UTF-8, or if it is not text, put a NUL before it",
-                ));
-            }
-            Some(Wrapping::Mark(encoding, _)) => {
-                let decoder = encoding.new_decoder_without_bom_handling();
-                return Ok(Box::new(Named(
-                    "UTF-16",
-                    DecodingReader::new(buffered(whole), decoder),
-                )));
-            }
-            Some(Wrapping::Gzip) => {
-                Box::new(Named("gzip", Members(Some(GzDecoder::new(buffered(whole))))))
-            }
-            Some(Wrapping::Zstd) => {
-                let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
+        let Some(Wrapping::Compressed(compression)) = Wrapping::of(&start, terminator) else {
+            return Ok((start, stream));
+        };
+        let whole = buffered(Cursor::new(start).chain(stream));
+        stream = match compression {
+            Compression::Gzip => Box::new(Named("gzip", Members(Some(GzDecoder::new(whole))))),
+            Compression::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(whole)?;
                 // What `zstd --long` can write.
                 decoder.window_log_max(if cfg!(target_pointer_width = "64") { 31 } else { 30 })?;
                 Box::new(Named("zstd", decoder))
-            }
-            Some(Wrapping::Unsupported(what)) => {
-                return Err(io::Error::other(format!(
-                    "this is {what}; give records as text: plain, gzip or zstd"
-                )));
             }
         };
     }
@@ -115,12 +119,12 @@ impl Wrapping {
         }
         // `infer` knows zstd's skippable frames only if it can see past them.
         if let [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] = start {
-            return Some(Self::Zstd);
+            return Some(Self::Compressed(Compression::Zstd));
         }
         let kind = infer::get(start)?;
         match kind.extension() {
-            "gz" => Some(Self::Gzip),
-            "zst" => Some(Self::Zstd),
+            "gz" => Some(Self::Compressed(Compression::Gzip)),
+            "zst" => Some(Self::Compressed(Compression::Zstd)),
             "bz2" if start.get(4..10) == Some(b"1AY&SY") => {
                 Some(Self::Unsupported("bzip2 data".into()))
             }

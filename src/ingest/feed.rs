@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memchr::{memchr, memchr_iter};
 
-use super::source::{Stream, Watch};
+use super::decode::Stream;
+use super::source::Watch;
 
 /// The longest record, without its line ending.
 pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;

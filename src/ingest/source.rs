@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::decode::{Stream, decompress};
 use crate::error::{Error, Result};
-
-pub(super) type Stream = Box<dyn Read + Send>;
 
 /// An input. gzip and zstd are recognised by their first bytes, whatever the name.
 pub struct Source {
@@ -50,6 +49,18 @@ impl Source {
     /// Any reader; errors call it `name`.
     pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Self {
         Self { name: name.into(), origin: Origin::Reader(Box::new(reader)) }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its bytes, decompressed if need be, for content other than records.
+    pub fn decompressed(self) -> Result<impl Read + Send> {
+        let name = self.name.clone();
+        let opened = self.open(&Arc::default()).and_then(|stream| decompress(stream, b'\n'));
+        opened.map(|(start, rest)| Cursor::new(start).chain(rest)).map_err(Error::io(&*name))
     }
 
     /// Its size as stored, if it is a regular file. Fails if it is a folder or is not there.

@@ -1,13 +1,14 @@
 //! Batches of keys that are read by position, so that they can be split and never need copying.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::{Canonical, Digest, Key, Kind};
 
 /// How many keys an iterator hands over at once: enough that draining the pipeline is noise.
 pub(crate) const BATCH_KEYS: usize = 1024;
 
-/// A batch of keys: a slice, array or `Vec` of keys or of `Option`s of them, a range of `u64`, or [`keys_from_fn`].
+/// A batch of keys: a slice, array or `Vec` of keys or of `Option`s of them, a range of
+/// integers, or [`keys_from_fn`].
 ///
 /// A position may hold no key, as a null does in a column. Inserts skip it, queries answer
 /// `false`, and a [`Deduper`](crate::Deduper) lets it pass.
@@ -23,6 +24,11 @@ pub(crate) const BATCH_KEYS: usize = 1024;
 /// # let mut filter = bloomline::BloomFilter::new(100, 1e-6).unwrap();
 /// filter.insert_batch([b"alice"]);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a batch of keys",
+    note = "a batch is a slice, array or `Vec` of keys or of `Option`s of them, a range of integers, or `bloomline::keys_from_fn`; for an iterator, use `extend` or `contains_iter`",
+    note = "to make a key of a type that is none, see `bloomline::Structured`"
+)]
 pub trait Keys {
     /// The number of positions.
     fn size(&self) -> usize;
@@ -72,11 +78,11 @@ pub fn keys_from_fn<K: Key, F: Fn(usize) -> Option<K>>(size: usize, key: F) -> i
 
 /// The part of a batch at `positions`.
 #[inline(always)]
-pub(crate) fn window<B: Keys + ?Sized>(keys: &B, positions: Range<usize>) -> impl Keys {
+pub(crate) fn window<B: Keys + ?Sized>(keys: &B, positions: Range<usize>) -> Window<'_, B> {
     Window { keys, start: positions.start, size: positions.len() }
 }
 
-struct Window<'a, B: ?Sized> {
+pub(crate) struct Window<'a, B: ?Sized> {
     keys: &'a B,
     start: usize,
     size: usize,
@@ -187,18 +193,37 @@ slices! {
     [K; N], [Option<K>; N], N;
 }
 
-impl Keys for Range<u64> {
-    #[inline(always)]
-    fn size(&self) -> usize {
-        usize::try_from(self.end.saturating_sub(self.start))
-            .expect("the range has more keys than a slice could")
-    }
+const TOO_MANY_KEYS: &str = "the range has more keys than a slice could";
 
-    #[inline(always)]
-    fn key(&self, index: usize) -> Option<impl Key> {
-        Some(self.start + index as u64)
-    }
+macro_rules! ranges {
+    ($($type:ty),+) => {$(
+        impl Keys for Range<$type> {
+            #[inline(always)]
+            fn size(&self) -> usize {
+                self.size_hint().1.expect(TOO_MANY_KEYS)
+            }
+
+            #[inline(always)]
+            fn key(&self, index: usize) -> Option<impl Key> {
+                Some(self.start.wrapping_add(index as $type))
+            }
+        }
+
+        impl Keys for RangeInclusive<$type> {
+            #[inline(always)]
+            fn size(&self) -> usize {
+                self.size_hint().1.expect(TOO_MANY_KEYS)
+            }
+
+            #[inline(always)]
+            fn key(&self, index: usize) -> Option<impl Key> {
+                Some(self.start().wrapping_add(index as $type))
+            }
+        }
+    )+};
 }
+
+ranges!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 impl<B: Keys + ?Sized> Keys for &B {
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::normalize::may_compose;
-use super::{Decimal, Normalization, Parts};
+use super::{Decimal, Normalization, Parts, WriteBytes};
 
 /// A tag byte and a little-endian `u64` length.
 const PREFIX_BYTES: usize = 9;
@@ -43,6 +43,8 @@ pub(crate) enum Spelling {
 pub struct Encoder {
     bytes: Vec<u8>,
     members: Vec<Range<usize>>,
+    /// For a [`WriteBytes`], before it is normalised.
+    raw: Vec<u8>,
     normalization: Normalization,
     spelling: Spelling,
     /// How many values are open.
@@ -70,7 +72,7 @@ impl Encoder {
         (encoder.normalization, encoder.spelling) = (normalization, spelling);
         (encoder.depth, encoder.has_null, encoder.has_uncomposed_part) = (0, false, false);
         let result = work(&mut encoder);
-        if encoder.bytes.capacity() <= KEPT_BUFFER_BYTES {
+        if encoder.bytes.capacity() + encoder.raw.capacity() <= KEPT_BUFFER_BYTES {
             // This fails only while the thread is ending, when there is no next key.
             let _ = SPARE.try_with(|spare| spare.set(Some(encoder)));
         }
@@ -204,6 +206,27 @@ impl Encoder {
     /// Normalised bytes with no tag, for a text key that borrows this buffer.
     pub(crate) fn untagged(&mut self, text: &[u8]) {
         self.normalization.append(text, &mut self.bytes);
+    }
+
+    /// Like [`untagged`](Self::untagged), for bytes that have yet to be written.
+    #[inline]
+    pub(crate) fn untagged_written(&mut self, key: &dyn WriteBytes) {
+        if self.normalization.is_none() {
+            return key.write_bytes(&mut self.bytes);
+        }
+        self.with_raw(key, Self::untagged);
+    }
+
+    pub(crate) fn written_text(&mut self, text: &dyn WriteBytes) {
+        self.with_raw(text, |encoder, text| encoder.string(text, true));
+    }
+
+    fn with_raw(&mut self, source: &dyn WriteBytes, work: impl FnOnce(&mut Self, &[u8])) {
+        let mut raw = std::mem::take(&mut self.raw);
+        raw.clear();
+        source.write_bytes(&mut raw);
+        work(self, &raw);
+        self.raw = raw;
     }
 
     #[inline(always)]

@@ -53,6 +53,12 @@ impl From<Kind> for Kinds {
     }
 }
 
+impl FromIterator<Kind> for Kinds {
+    fn from_iter<I: IntoIterator<Item = Kind>>(kinds: I) -> Self {
+        kinds.into_iter().fold(Self::default(), |set, kind| set | kind.into())
+    }
+}
+
 impl BitOr for Kinds {
     type Output = Self;
 

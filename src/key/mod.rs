@@ -9,13 +9,15 @@ mod parts;
 #[cfg(feature = "serde")]
 mod serialized;
 mod value;
+mod written;
 
 use std::borrow::Cow;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use batch::{BATCH_KEYS, Each, digest_bits, window};
+pub(crate) use batch::{BATCH_KEYS, Each, Window, digest_bits, window};
 pub use batch::{Keys, keys_from_fn};
 pub use decimal::Decimal;
 pub use encoder::Encoder;
@@ -27,11 +29,12 @@ pub(crate) use parts::{LaneParts, Parts};
 pub use serialized::Serialized;
 pub(crate) use value::unix_nanoseconds;
 pub use value::{Absent, Structured, Value};
+pub use written::WriteBytes;
 
 /// Anything that a filter can hold.
 ///
-/// Text, bytes, integers, floats, booleans, tuples and [`Digest`]s are keys already. A type of
-/// your own names the form that stands for it, and takes the same fast paths:
+/// Text, bytes, integers, floats, booleans, IP addresses, tuples and [`Digest`]s are keys already.
+/// A type of your own names the form that stands for it, and takes the same fast paths:
 ///
 /// ```
 /// use bloomline::{BloomFilter, Canonical, Key};
@@ -49,6 +52,13 @@ pub use value::{Absent, Structured, Value};
 /// assert!(filter.contains(7));
 /// # Ok::<(), bloomline::Error>(())
 /// ```
+///
+/// If its bytes have to be computed, see [`WriteBytes`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a key",
+    note = "text, bytes, numbers, addresses and tuples are keys; wrap a sequence, a map or a type that implements `Value` in `bloomline::Structured`, or a `Serialize` type in `bloomline::Serialized` (feature `serde`)",
+    note = "an `Option` is a key only in a batch or a tuple"
+)]
 pub trait Key {
     /// The form that is hashed. Equal keys must give equal forms.
     fn canonical(&self) -> Canonical<'_>;
@@ -69,6 +79,8 @@ pub trait Key {
 pub enum Canonical<'a> {
     /// Bytes, or text as its UTF-8.
     Bytes(&'a [u8]),
+    /// Bytes that are written when they are needed.
+    Written(&'a dyn WriteBytes),
     /// An unsigned integer.
     Unsigned(u64),
     /// A signed integer.
@@ -93,12 +105,29 @@ impl Canonical<'_> {
     #[inline(always)]
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Bytes(_) => Kind::Text,
+            Self::Bytes(_) | Self::Written(_) => Kind::Text,
             Self::Unsigned(_) | Self::Signed(_) | Self::Wide { .. } | Self::Decimal(_) => {
                 Kind::Integer
             }
             Self::Structured(_) => Kind::Structured,
             Self::Hashed(digest) => digest.kind,
+        }
+    }
+}
+
+impl fmt::Debug for Canonical<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => write!(f, "Bytes(\"{}\")", bytes.escape_ascii()),
+            Self::Written(_) => f.write_str("Written(..)"),
+            Self::Unsigned(value) => write!(f, "Unsigned({value})"),
+            Self::Signed(value) => write!(f, "Signed({value})"),
+            Self::Wide { negative, magnitude } => {
+                write!(f, "Wide({}{magnitude})", if *negative { "-" } else { "" })
+            }
+            Self::Decimal(value) => value.fmt(f),
+            Self::Structured(_) => f.write_str("Structured(..)"),
+            Self::Hashed(digest) => digest.fmt(f),
         }
     }
 }

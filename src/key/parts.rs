@@ -47,6 +47,15 @@ impl LaneParts {
         Parts((self.0 >> (8 * lane)) as u8)
     }
 
+    /// One bit for each lane that `accepts` takes, which it must do for the default.
+    #[inline(always)]
+    pub(crate) fn lanes_where(self, accepts: impl Fn(Parts) -> bool) -> u8 {
+        if self.0 == 0 {
+            return u8::MAX;
+        }
+        (0..8).fold(0, |lanes, lane| lanes | u8::from(accepts(self.get(lane))) << lane)
+    }
+
     #[inline(always)]
     pub(crate) fn any_uncomposed(self) -> bool {
         self.0 & u64::from_le_bytes([Parts::UNCOMPOSED; 8]) != 0

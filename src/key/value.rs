@@ -1,6 +1,9 @@
 //! The Rust types that make up structured keys.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Canonical, Decimal, Encoder, Key};
@@ -23,6 +26,10 @@ use super::{Canonical, Decimal, Encoder, Key};
 /// assert!(filter.contains(("web-1", 7)));
 /// # Ok::<(), bloomline::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a structured key",
+    note = "implement `bloomline::Value` for it, or wrap a `Serialize` type in `bloomline::Serialized` (feature `serde`)"
+)]
 pub trait Value {
     /// Writes exactly one value.
     fn encode(&self, encoder: &mut Encoder);
@@ -92,11 +99,17 @@ impl Value for u8 {
     }
 }
 
-impl<V: Value + ?Sized> Value for &V {
-    fn encode(&self, encoder: &mut Encoder) {
-        (**self).encode(encoder);
-    }
+macro_rules! values_behind_pointers {
+    ($($pointer:ty $(: $bound:path)?),+) => {$(
+        impl<V: Value + ?Sized $(+ $bound)?> Value for $pointer {
+            fn encode(&self, encoder: &mut Encoder) {
+                (**self).encode(encoder);
+            }
+        }
+    )+};
 }
+
+values_behind_pointers!(&V, Box<V>, Rc<V>, Arc<V>, Cow<'_, V>: ToOwned);
 
 impl<V: Value> Value for Option<V> {
     fn encode(&self, encoder: &mut Encoder) {

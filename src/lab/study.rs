@@ -14,7 +14,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::layout::{Plan, check_rate};
-use crate::machine::check_available;
+use crate::machine::check_available_memory;
 use crate::simd::SimdLevel;
 
 /// The sweep of k is at a size whose best rate, about 5e-4, is quick to resolve.
@@ -159,7 +159,7 @@ impl Lab {
             format!("probes must be from {MIN_PROBES} to {MAX_PROBES:e}, not {}", self.probes)
         } else if self.large_table_bytes < MIN_LARGE_TABLE_BYTES {
             format!("the large table needs at least 1 MB, not {} bytes", self.large_table_bytes)
-        } else if check_available(self.large_table_bytes).is_err() {
+        } else if check_available_memory(self.large_table_bytes).is_err() {
             let size = ByteSize(self.large_table_bytes).display().si();
             format!("a large table of {size} does not fit in the free memory; make it smaller")
         } else {

@@ -132,5 +132,7 @@ fn filled_page_passes(keys: u32, blocks_per_key: u32) -> Chance {
 /// `powi` may round differently on each platform.
 #[inline]
 fn power(base: f64, exponent: u32) -> f64 {
-    (0..exponent).fold(1.0, |product, _| product * base)
+    (0..u32::BITS - exponent.leading_zeros()).rev().fold(1.0, |product, bit| {
+        product * product * if exponent >> bit & 1 == 1 { base } else { 1.0 }
+    })
 }

@@ -1,7 +1,9 @@
 //! The smallest table that keeps a promise.
 
+use std::cell::Cell;
+
 use super::model::{expected_rate, promised_rate};
-use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY, PAGE_BLOCKS};
+use super::walk::{LARGE_BLOCKS, Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY, PAGE_BLOCKS};
 use crate::block::{BLOCK_BYTES, WORDS};
 use crate::error::{Error, Result};
 
@@ -10,9 +12,6 @@ pub const MIN_RATE: f64 = 1e-15;
 
 /// One cache miss fewer per key is worth this much more memory.
 const FEWER_BLOCKS_PREMIUM: f64 = 1.05;
-
-/// From 8 MiB, a table outgrows the processor's cache of address translations.
-const PAGED_FROM_BLOCKS: u64 = (8 << 20) / BLOCK_BYTES as u64;
 
 /// Within a memory budget, the speed of pages is worth this much higher a rate.
 const PAGED_RATE_PREMIUM: f64 = 1.25;
@@ -95,27 +94,37 @@ impl Plan {
 
     /// Like [`for_rate`](Self::for_rate), also for the tiny shares of a rate that stages get.
     pub(crate) fn for_any_rate(capacity: u64, rate: f64) -> Result<Self> {
+        thread_local! {
+            /// Filters of one size are often made by the thousand, and take less to make than to plan.
+            static LAST: Cell<Option<Plan>> = const { Cell::new(None) };
+        }
+        if let Some(last) = LAST.get().filter(|it| (it.capacity, it.rate) == (capacity, rate)) {
+            return Ok(last);
+        }
         // A classic filter is smallest with log2(1/rate) bits set per key, and ours is close by.
         let ideal = (-rate.log2() / WORDS as f64).round() as u32;
-        let candidates = ideal.saturating_sub(1).clamp(1, MAX_BLOCKS_PER_KEY)
-            ..=(ideal + 1).min(MAX_BLOCKS_PER_KEY);
-        let plans: Vec<Self> = candidates
+        let most = (ideal + 1).min(MAX_BLOCKS_PER_KEY);
+        let is_close_to_smallest = |plan: &Self| {
+            let blocks = (plan.blocks as f64 / FEWER_BLOCKS_PREMIUM).ceil() as u64 - 1;
+            blocks == 0
+                || (plan.blocks_per_key + 1..=most).all(|blocks_per_key| {
+                    promised_rate(Layout { blocks, blocks_per_key, paged: false }, capacity) > rate
+                })
+        };
+        let plan = (ideal.saturating_sub(1).clamp(1, MAX_BLOCKS_PER_KEY)..=most)
             .filter_map(|blocks_per_key| Self::smallest_flat(capacity, rate, blocks_per_key))
-            .collect();
-        let fewest = plans.iter().map(|plan| plan.blocks).min().unwrap_or(0);
-        let close_enough = |plan: &Self| plan.blocks as f64 <= fewest as f64 * FEWER_BLOCKS_PREMIUM;
-        plans
-            .into_iter()
-            .find(close_enough)
-            .and_then(Self::paged_if_large)
-            .ok_or_else(|| too_large(capacity, rate))
+            .find(is_close_to_smallest)
+            .and_then(Self::paged_if_large);
+        LAST.set(plan);
+        plan.ok_or_else(|| too_large(capacity, rate))
     }
 
     fn smallest_flat(capacity: u64, rate: f64, blocks_per_key: u32) -> Option<Self> {
         let flat = |blocks| Layout { blocks, blocks_per_key, paged: false };
-        // No filter needs fewer than log2(1/rate) bits per key.
-        let too_few = (capacity as f64 * -rate.log2() / 512.0) as u64;
-        let blocks = least(too_few, MAX_BLOCKS, |it| promised_rate(flat(it), capacity) <= rate)?;
+        // What a classic filter with as many bits per key would need.
+        let bits = f64::from(blocks_per_key) * WORDS as f64;
+        let guess = capacity as f64 * bits / -(-rate.powf(1.0 / bits)).ln_1p() / 512.0;
+        let blocks = least(guess as u64, MAX_BLOCKS, rate, |it| promised_rate(flat(it), capacity))?;
         Some(Self::new(capacity, rate, flat(blocks)))
     }
 
@@ -125,8 +134,8 @@ impl Plan {
             return Some(self);
         }
         let paged = |pages| Layout { blocks: pages * PAGE_BLOCKS, blocks_per_key, paged: true };
-        let (too_few, most) = ((blocks - 1) / PAGE_BLOCKS, MAX_BLOCKS / PAGE_BLOCKS);
-        let pages = least(too_few, most, |it| promised_rate(paged(it), capacity) <= rate)?;
+        let (guess, most) = (blocks / PAGE_BLOCKS, MAX_BLOCKS / PAGE_BLOCKS);
+        let pages = least(guess, most, rate, |it| promised_rate(paged(it), capacity))?;
         Some(Self::new(capacity, rate, paged(pages)))
     }
 
@@ -158,24 +167,37 @@ impl Plan {
 }
 
 pub(crate) fn is_paged_by_default(blocks: u64, blocks_per_key: u32) -> bool {
-    blocks_per_key > 1 && blocks >= PAGED_FROM_BLOCKS
+    blocks_per_key > 1 && blocks >= LARGE_BLOCKS
 }
 
-/// The least count above `too_few`, and up to `most`, that is enough.
-fn least(too_few: u64, most: u64, is_enough: impl Fn(u64) -> bool) -> Option<u64> {
-    let mut too_few = too_few.min(most);
-    let mut enough = (too_few * 2).clamp(1, most);
-    while !is_enough(enough) {
-        if enough == most {
-            return None;
+/// The least count, up to `most`, whose rate is at most `wanted`.
+///
+/// The rate falls nearly as a power of the count, so a line through the logarithms of the last two
+/// points aims well. Only the aim uses them: how a platform rounds cannot change the result.
+fn least(guess: u64, most: u64, wanted: f64, rate_of: impl Fn(u64) -> f64) -> Option<u64> {
+    /// After so many aimed tries it bisects, which always ends.
+    const AIMED_TRIES: u32 = 8;
+    let (mut too_few, mut enough) = (0, most + 1);
+    let (mut count, mut before) = (guess.clamp(1, most), None);
+    for tries in 1.. {
+        let rate = rate_of(count);
+        if rate <= wanted {
+            enough = count
+        } else {
+            too_few = count
         }
-        (too_few, enough) = (enough, (enough * 2).min(most));
+        if enough - too_few == 1 {
+            break;
+        }
+        let (x, y) = ((count as f64).ln(), (rate / wanted).ln());
+        let slope =
+            before.replace((x, y)).map_or(wanted.ln() / 2.0, |(x0, y0)| (y - y0) / (x - x0));
+        let aim = (x - y / slope).exp();
+        let is_aimed = tries <= AIMED_TRIES && aim.is_finite();
+        count = if is_aimed { aim.ceil() as u64 } else { too_few.midpoint(enough) };
+        count = count.clamp(too_few + 1, enough - 1);
     }
-    while enough - too_few > 1 {
-        let middle = too_few.midpoint(enough);
-        if is_enough(middle) { enough = middle } else { too_few = middle }
-    }
-    Some(enough)
+    (enough <= most).then_some(enough)
 }
 
 pub(crate) fn check_rate(rate: f64) -> Result<()> {

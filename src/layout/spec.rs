@@ -63,6 +63,10 @@ impl Spec {
         check_no_differences("the filters differ in", differences)
     }
 
+    pub(crate) fn check_same_as_file(&self, other: &Self, origin: &str) -> Result<()> {
+        self.check_same(other).map_err(|error| Error::Mismatch(format!("{origin}: {error}")))
+    }
+
     /// [`check_same`](Self::check_same), with the way out for a program.
     pub(crate) fn check_combines_with(&self, other: &Self) -> Result<()> {
         self.check_same(other).map_err(|error| {

@@ -5,7 +5,7 @@
 //! (h1 + i * rotl(h2, 32)) / 2^64 points to. In a paged one, h1 / 2^64 points to a page, and spare
 //! bits of each pattern to a block in it: the key then costs one address translation.
 
-use crate::block::{SPARE_PATTERN_BITS, WORDS};
+use crate::block::{BLOCK_BYTES, SPARE_PATTERN_BITS, WORDS};
 use crate::simd::Lanes;
 
 /// One pebibyte of blocks. Indices this small survive the trip through `f64`.
@@ -17,6 +17,9 @@ pub(crate) const MAX_BLOCKS_PER_KEY: u32 = 16;
 
 /// The blocks in 4 KiB, the smallest page of memory.
 pub(crate) const PAGE_BLOCKS: u64 = 64;
+
+/// From 8 MiB, a table outgrows a core's cache of lines, and that of address translations.
+pub(super) const LARGE_BLOCKS: u64 = (8 << 20) / BLOCK_BYTES as u64;
 
 /// Brings down the best-mixed spare bits of a pattern, which pick its block in a page.
 const IN_PAGE_SHIFT: u32 = SPARE_PATTERN_BITS - PAGE_BLOCKS.ilog2();
@@ -164,6 +167,10 @@ impl Layout {
     /// The parts of the table, far from each other, that a key touches.
     pub(crate) fn places_per_key(self) -> u32 {
         if self.paged { 1 } else { self.blocks_per_key }
+    }
+
+    pub(crate) fn is_large(self) -> bool {
+        self.blocks >= LARGE_BLOCKS
     }
 
     pub(crate) fn pages(self) -> u64 {

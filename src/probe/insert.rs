@@ -1,8 +1,8 @@
 //! Kernels that set bits.
 
 use super::pipeline::{Pipeline, Slot, needs_pipeline, needs_prefetch};
-use super::table::{Settable, TableMut};
-use crate::block::{Block, WORDS};
+use super::table::{Lines, Settable, TableMut};
+use crate::block::WORDS;
 use crate::hash::DigestSource;
 use crate::layout::{Layout, Walk};
 use crate::simd::{Backend, Kernel, Lanes};
@@ -111,16 +111,16 @@ impl<W: Walk, T: TableMut, S: DigestSource> Kernel for Pipelined<W, T, S> {
     }
 }
 
-pub(super) struct InsertNew<'a, S> {
+pub(super) struct InsertNew<'a, T, S> {
     pub(super) layout: Layout,
-    pub(super) blocks: &'a mut [Block],
+    pub(super) table: T,
     pub(super) source: S,
     pub(super) new: &'a mut [bool],
 }
 
 /// Sets all the entries of one key before any of the next, since a later key that got to a bit
 /// first could make an earlier one look old.
-impl<S: DigestSource> Kernel for InsertNew<'_, S> {
+impl<T: Lines, S: DigestSource> Kernel for InsertNew<'_, T, S> {
     type Output = S::Seen;
 
     #[inline(always)]
@@ -128,7 +128,7 @@ impl<S: DigestSource> Kernel for InsertNew<'_, S> {
         #[inline(always)]
         fn set_group(
             lanes: impl Lanes,
-            blocks: &mut [Block],
+            table: &mut impl Lines,
             pipeline: &mut Pipeline<usize>,
             blocks_per_key: u32,
             draining: bool,
@@ -142,7 +142,8 @@ impl<S: DigestSource> Kernel for InsertNew<'_, S> {
                 |lane| {
                     let mut changed = false;
                     for Slot { entries, .. } in slots.clone() {
-                        changed |= blocks[entries.blocks[lane] as usize]
+                        changed |= table
+                            .line(entries.blocks[lane] as usize)
                             .set(lanes, entries.patterns[lane]);
                     }
                     new[first.note + lane] = changed;
@@ -151,19 +152,19 @@ impl<S: DigestSource> Kernel for InsertNew<'_, S> {
             true
         }
 
-        let Self { layout, blocks, source, new } = self;
-        let mut pipeline = Pipeline::new(&blocks, needs_prefetch(&blocks));
+        let Self { layout, mut table, source, new } = self;
+        let mut pipeline = Pipeline::new(&table, needs_prefetch(&table));
         let seen = for_each_slot(
             lanes,
             layout,
             source,
             #[inline(always)]
             |slot| {
-                set_group(lanes, blocks, &mut pipeline, layout.blocks_per_key, false, new);
+                set_group(lanes, &mut table, &mut pipeline, layout.blocks_per_key, false, new);
                 pipeline.push(slot);
             },
         );
-        while set_group(lanes, blocks, &mut pipeline, layout.blocks_per_key, true, new) {}
+        while set_group(lanes, &mut table, &mut pipeline, layout.blocks_per_key, true, new) {}
         seen
     }
 }

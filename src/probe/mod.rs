@@ -10,7 +10,7 @@ mod query;
 mod table;
 
 pub(crate) use prober::{Prober, check_one_answer_per_key};
-pub(crate) use table::{Line, Word};
+pub(crate) use table::{Line, Lines, Settable, SharedLine};
 #[cfg(feature = "lab")]
 pub(crate) use {
     insert::insert,

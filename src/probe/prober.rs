@@ -1,6 +1,7 @@
 //! The kernels as a filter calls them: on keys, singly or in a batch.
 
 use super::insert::{self, InsertNew};
+use super::pipeline::needs_prefetch;
 use super::query;
 use super::table::{Line, Lines, Settable};
 use crate::block::Block;
@@ -8,7 +9,7 @@ use crate::error::Result;
 use crate::hash::KeyHasher;
 use crate::key::{Digest, Key, Keys, Kinds};
 use crate::layout::{Layout, Spec, Walk};
-use crate::simd::{Kernel, Lanes};
+use crate::simd::{Kernel, Lanes, prefetch};
 
 /// Fewer keys go one by one, which is quicker than setting up for eight.
 const GROUP_FROM_KEYS: usize = 4;
@@ -20,15 +21,27 @@ pub(crate) fn looks_ahead(blocks: u64) -> bool {
 }
 
 /// A [`Spec`] made ready to run on this CPU.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Prober {
     pub(crate) hasher: KeyHasher,
     pub(crate) layout: Layout,
 }
 
 impl Prober {
+    #[inline]
     pub(crate) fn new(spec: &Spec) -> Result<Self> {
         Ok(Self { hasher: spec.hashing().hasher()?, layout: spec.layout() })
+    }
+
+    /// Starts to load the blocks of one key, so that their misses overlap each other and other work.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, lines: &[impl Line], digest: Digest) {
+        if !needs_prefetch(&lines) {
+            return;
+        }
+        for (block, _) in self.layout.entries_of(digest.low, digest.high) {
+            prefetch(lines.as_ptr().wrapping_add(block as usize));
+        }
     }
 
     /// Sets the bits of one key. If `REPORT`, returns whether one of them was clear.
@@ -82,15 +95,15 @@ impl Prober {
     #[inline(always)]
     pub(crate) fn insert_new(
         &self,
-        mut blocks: &mut [Block],
+        mut table: impl Lines,
         keys: impl Keys,
         new: &mut [bool],
     ) -> Kinds {
         if keys.size() < GROUP_FROM_KEYS {
-            return self.insert_one_by_one(&mut blocks, keys, |at, changed| new[at] = changed);
+            return self.insert_one_by_one(&mut table, keys, |at, changed| new[at] = changed);
         }
         let source = self.hasher.source(keys, looks_ahead(self.layout.blocks));
-        self.hasher.backend.run(InsertNew { layout: self.layout, blocks, source, new }).kinds
+        self.hasher.backend.run(InsertNew { layout: self.layout, table, source, new }).kinds
     }
 
     #[inline(always)]

@@ -1,9 +1,8 @@
 //! Testing and setting one pattern in one block, for plain and for atomic words.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::block::{AtomicBlock, Block, SLICE_BITS, SLICE_SHIFTS, WORDS};
+use crate::block::{AtomicBlock, Block, StoredBlock, WORDS};
 use crate::layout::Entries;
 use crate::simd::Lanes;
 
@@ -38,9 +37,12 @@ pub(crate) trait TableMut: Table {
 
 /// A block of a filter.
 pub(crate) trait Line: Sized {
-    fn words(&self) -> [u64; WORDS];
+    fn load<L: Lanes>(&self, lanes: L) -> L::Vector;
 
-    fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool;
+    #[inline(always)]
+    fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool {
+        lanes.covers(self.load(lanes), lanes.mask(pattern))
+    }
 }
 
 impl<L: Line, T: Deref<Target = [L]>> Table for T {
@@ -58,7 +60,7 @@ impl<L: Line, T: Deref<Target = [L]>> Table for T {
     fn hold_each(&self, lanes: impl Lanes, Entries { blocks, patterns }: &Entries) -> u8 {
         lanes.covers_each(
             #[inline(always)]
-            |lane| (lanes.load(self[blocks[lane] as usize].words()), lanes.mask(patterns[lane])),
+            |lane| (self[blocks[lane] as usize].load(lanes), lanes.mask(patterns[lane])),
         )
     }
 }
@@ -82,13 +84,15 @@ pub(crate) trait Settable {
 
 impl Line for Block {
     #[inline(always)]
-    fn words(&self) -> [u64; WORDS] {
-        self.0
+    fn load<L: Lanes>(&self, lanes: L) -> L::Vector {
+        lanes.load(self.0)
     }
+}
 
+impl Line for StoredBlock {
     #[inline(always)]
-    fn holds(&self, lanes: impl Lanes, pattern: u64) -> bool {
-        lanes.covers(lanes.load(self.0), lanes.mask(pattern))
+    fn load<L: Lanes>(&self, _: L) -> L::Vector {
+        bytemuck::cast(*self)
     }
 }
 
@@ -108,64 +112,38 @@ impl Settable for &mut Block {
     }
 }
 
-/// An atomic word. Relaxed ordering is enough: bits are only ever set, and publish no other data.
-pub(crate) trait Word {
-    fn get(&self) -> u64;
-    fn set_bits(&self, bits: u64);
+/// A block that threads share: an [`AtomicBlock`] outside the model checker.
+pub(crate) trait SharedLine: Line {
+    fn store<L: Lanes>(&self, lanes: L, words: L::Vector);
 }
 
-impl Word for AtomicU64 {
+impl Line for AtomicBlock {
     #[inline(always)]
-    fn get(&self) -> u64 {
-        self.load(Relaxed)
-    }
-
-    #[inline(always)]
-    fn set_bits(&self, bits: u64) {
-        self.fetch_or(bits, Relaxed);
+    fn load<L: Lanes>(&self, lanes: L) -> L::Vector {
+        lanes.load_shared(self)
     }
 }
 
-/// Word by word, because a vector load of words that another thread may write is undefined.
-impl<W: Word> Line for AtomicBlock<W> {
+impl SharedLine for AtomicBlock {
     #[inline(always)]
-    fn words(&self) -> [u64; WORDS] {
-        self.0.each_ref().map(W::get)
-    }
-
-    #[inline(always)]
-    fn holds(&self, _: impl Lanes, pattern: u64) -> bool {
-        let mut all = 1;
-        for (word, shift) in self.0.iter().zip(SLICE_SHIFTS) {
-            all &= word.get().wrapping_shr((pattern >> shift) as u32);
-        }
-        all != 0
+    fn store<L: Lanes>(&self, lanes: L, words: L::Vector) {
+        lanes.store_shared(self, words);
     }
 }
 
-impl<W: Word> Lines for &[AtomicBlock<W>] {
+impl<B: SharedLine> Lines for &[B] {
     #[inline(always)]
     fn line(&mut self, block: usize) -> impl Settable {
         &self[block]
     }
 }
 
-impl<W: Word> Settable for &AtomicBlock<W> {
-    /// A locked instruction costs far more than a read, so only words that lack their bit get one.
+/// Only for a writer that holds the lock of the block's range, or it could undo another's store.
+impl<B: SharedLine> Settable for &B {
     #[inline(always)]
-    fn set(self, _: impl Lanes, pattern: u64) -> bool {
-        let slice = |word: usize| (pattern >> (SLICE_SHIFTS[0] - SLICE_BITS * word as u64)) as u32;
-        let mut present = 0u32;
-        for word in (0..WORDS).rev() {
-            present = present << 1 | self.0[word].get().wrapping_shr(slice(word)) as u32 & 1;
-        }
-        let mut missing = !present as u8;
-        let changed = missing != 0;
-        while missing != 0 {
-            let word = missing.trailing_zeros() as usize;
-            self.0[word].set_bits(1u64.wrapping_shl(slice(word)));
-            missing &= missing - 1;
-        }
-        changed
+    fn set(self, lanes: impl Lanes, pattern: u64) -> bool {
+        let (before, mask) = (self.load(lanes), lanes.mask(pattern));
+        self.store(lanes, lanes.or(before, mask));
+        !lanes.covers(before, mask)
     }
 }

@@ -1,9 +1,10 @@
 //! The AVX2 back end: a vector is two registers.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Kernel, Lanes};
-use crate::block::{SLICE_SHIFTS, WORDS};
+use crate::block::{AtomicBlock, SLICE_SHIFTS, WORDS};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -67,12 +68,50 @@ impl Lanes for Avx2 {
         fn hide(mut a: __m256i) -> __m256i {
             // SAFETY: the template is only a comment.
             unsafe {
-                std::arch::asm!("/* {} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags))
+                asm!("/* {} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags))
             };
             a
         }
         // SAFETY: `self` proves AVX2.
         unsafe { [hide(a[0]), hide(a[1])] }
+    }
+
+    #[inline(always)]
+    fn load_shared(self, block: &AtomicBlock) -> Pair {
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn load(block: &AtomicBlock) -> Pair {
+            let (low, high);
+            // SAFETY: it reads one aligned block; the trait says why a race is harmless.
+            unsafe {
+                asm!(
+                    "vmovdqa {1}, [{0}]", "vmovdqa {2}, [{0} + 32]",
+                    in(reg) block, out(ymm_reg) low, out(ymm_reg) high,
+                    options(readonly, nostack, preserves_flags),
+                )
+            };
+            [low, high]
+        }
+        // SAFETY: `self` proves AVX2.
+        unsafe { load(block) }
+    }
+
+    #[inline(always)]
+    fn store_shared(self, block: &AtomicBlock, words: Pair) {
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn store(block: &AtomicBlock, [low, high]: Pair) {
+            // SAFETY: it writes one aligned block, whose words may change behind a shared reference.
+            unsafe {
+                asm!(
+                    "vmovdqa [{0}], {1}", "vmovdqa [{0} + 32], {2}",
+                    in(reg) block, in(ymm_reg) low, in(ymm_reg) high,
+                    options(nostack, preserves_flags),
+                )
+            };
+        }
+        // SAFETY: `self` proves AVX2.
+        unsafe { store(block, words) }
     }
 
     #[inline(always)]
@@ -89,7 +128,6 @@ impl Lanes for Avx2 {
         }
     }
 
-    #[cfg(feature = "ingest")]
     #[inline(always)]
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
         let [low, high]: Pair = bytemuck::cast(*bytes);

@@ -1,11 +1,12 @@
 //! The AVX-512 back end: a vector is one register.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::avx2::Avx2;
 use super::xxh3::State;
 use super::{Kernel, Lanes};
-use crate::block::{SLICE_SHIFTS, WORDS};
+use crate::block::{AtomicBlock, SLICE_SHIFTS, WORDS};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx512(Avx2);
@@ -43,6 +44,8 @@ macro_rules! one_instruction {
 impl Lanes for Avx512 {
     type Vector = __m512i;
 
+    const COMPRESSES_AT_ONCE: bool = true;
+
     one_instruction! {
         add(b: __m512i) => _mm512_add_epi64(b);
         sub(b: __m512i) => _mm512_sub_epi64(b);
@@ -62,12 +65,42 @@ impl Lanes for Avx512 {
         fn hide(mut a: __m512i) -> __m512i {
             // SAFETY: the template is only a comment.
             unsafe {
-                std::arch::asm!("/* {} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags))
+                asm!("/* {} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags))
             };
             a
         }
         // SAFETY: `self` proves AVX-512.
         unsafe { hide(a) }
+    }
+
+    #[inline(always)]
+    fn load_shared(self, block: &AtomicBlock) -> __m512i {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn load(block: &AtomicBlock) -> __m512i {
+            let words;
+            // SAFETY: it reads one aligned block; the trait says why a race is harmless.
+            unsafe {
+                asm!("vmovdqa64 {}, [{}]", out(zmm_reg) words, in(reg) block, options(readonly, nostack, preserves_flags))
+            };
+            words
+        }
+        // SAFETY: `self` proves AVX-512.
+        unsafe { load(block) }
+    }
+
+    #[inline(always)]
+    fn store_shared(self, block: &AtomicBlock, words: __m512i) {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn store(block: &AtomicBlock, words: __m512i) {
+            // SAFETY: it writes one aligned block, whose words may change behind a shared reference.
+            unsafe {
+                asm!("vmovdqa64 [{}], {}", in(reg) block, in(zmm_reg) words, options(nostack, preserves_flags))
+            };
+        }
+        // SAFETY: `self` proves AVX-512.
+        unsafe { store(block, words) }
     }
 
     #[inline(always)]
@@ -110,14 +143,12 @@ impl Lanes for Avx512 {
         }
     }
 
-    #[cfg(feature = "ingest")]
     #[inline(always)]
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
         // SAFETY: `self` proves AVX-512.
         unsafe { _mm512_cmpeq_epi8_mask(bytemuck::cast(*bytes), _mm512_set1_epi8(needle as i8)) }
     }
 
-    #[cfg(feature = "ingest")]
     #[inline(always)]
     fn list_bits(self, bits: u64, first: u32, out: &mut [u32; 64]) {
         for skipped in [0, 16, 32, 48] {

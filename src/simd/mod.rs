@@ -13,10 +13,11 @@ mod xxh3_short;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use xxh3::{MEDIUM_BYTES, xxh3_128_of_medium, xxh3_128_of_words};
 
-use crate::block::WORDS;
+use crate::block::{AtomicBlock, WORDS};
 use crate::error::{Error, Result};
 
 /// A back end. Holding a value of one proves that the CPU supports it.
@@ -29,6 +30,9 @@ pub(crate) trait Lanes: Copy {
 
     /// Whether its multiplications are fast enough to beat hashing keys one by one.
     const HASHES_ACROSS: bool = true;
+
+    /// Whether [`compress`](Self::compress) is too quick to be worth a branch around it.
+    const COMPRESSES_AT_ONCE: bool = false;
 
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -55,6 +59,25 @@ pub(crate) trait Lanes: Copy {
     #[inline(always)]
     fn store(self, vector: Self::Vector) -> [u64; WORDS] {
         bytemuck::cast(vector)
+    }
+
+    /// Reads a block whose bits another thread may be setting.
+    ///
+    /// A vector load of it is a data race in Rust, but not in assembly, where it does nothing that
+    /// relaxed loads of the words could not: however it is torn, it gives every bit that was set
+    /// before it began, and only bits that are set.
+    #[inline(always)]
+    fn load_shared(self, block: &AtomicBlock) -> Self::Vector {
+        self.load(block.words())
+    }
+
+    /// Writes a block that other threads may be reading, as a series of relaxed stores could.
+    /// `words` must have every bit that the block has.
+    #[inline(always)]
+    fn store_shared(self, block: &AtomicBlock, words: Self::Vector) {
+        for (word, bits) in block.0.iter().zip(self.store(words)) {
+            word.store(bits, Relaxed);
+        }
     }
 
     #[inline(always)]
@@ -116,11 +139,9 @@ pub(crate) trait Lanes: Copy {
     }
 
     /// One bit for each byte that is `needle`.
-    #[cfg(feature = "ingest")]
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64;
 
     /// Writes `first` plus the index of each set bit to the start of `out`, and anything after them.
-    #[cfg(feature = "ingest")]
     #[inline(always)]
     fn list_bits(self, mut bits: u64, first: u32, out: &mut [u32; 64]) {
         // Four at a time whether there are so many or not, so that a few bits cost no wrong branch.

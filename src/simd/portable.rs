@@ -72,7 +72,6 @@ impl Lanes for Portable {
         a.mul_keep_low_high(b)
     }
 
-    #[cfg(feature = "ingest")]
     #[inline(always)]
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
         let quarters: [wide::u8x16; 4] = bytemuck::cast(*bytes);

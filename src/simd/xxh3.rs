@@ -3,6 +3,8 @@
 
 use std::ops::RangeInclusive;
 
+use xxhash_rust::const_xxh3::const_custom_default_secret;
+
 use super::Lanes;
 use crate::block::WORDS;
 
@@ -12,6 +14,8 @@ pub(crate) const MEDIUM_BYTES: RangeInclusive<usize> = 17..=128;
 pub(super) const PRIME_1: u64 = 0x9E37_79B1_85EB_CA87;
 pub(super) const PRIME_2: u64 = 0xC2B2_AE3D_27D4_EB4F;
 const PRIME_4: u64 = 0x85EB_CA77_C2B2_AE63;
+
+const SECRET_WORDS: [u64; 24] = bytemuck::must_cast(const_custom_default_secret(0));
 
 /// The low and high halves of the hash of each lane's eight little-endian bytes.
 #[inline(always)]
@@ -41,7 +45,7 @@ pub(super) fn of_4_to_8<L: Lanes>(
     (scramble(lanes, low, 35, 0x9FB2_1C65_1E98_DF25, 28), avalanche(lanes, high))
 }
 
-/// The same for texts of [`MEDIUM_BYTES`]. `secret` is the one that xxh3 derives from `seed`.
+/// The same for texts of [`MEDIUM_BYTES`].
 ///
 /// Each round mixes 16 bytes from the front and 16 from the back, from the middle outwards.
 #[inline(always)]
@@ -49,7 +53,6 @@ pub(crate) fn xxh3_128_of_medium<L: Lanes>(
     lanes: L,
     texts: [&[u8]; WORDS],
     seed: u64,
-    secret: &[u8; 192],
 ) -> (L::Vector, L::Vector) {
     let mut lengths = [0; WORDS];
     for (length, text) in lengths.iter_mut().zip(texts) {
@@ -61,13 +64,13 @@ pub(crate) fn xxh3_128_of_medium<L: Lanes>(
         ($($index:literal)+) => {$(
             let too_short = lanes.below(lengths, 32 * $index + 1);
             if too_short != u8::MAX {
-                let next = round::<L, $index>(lanes, state, texts, secret);
+                let next = round::<L, $index>(lanes, state, texts, seed);
                 state = if too_short == 0 { next } else { where_longer(lanes, lengths, 32 * $index, next, state) };
             }
         )+};
     }
     rounds!(3 2 1);
-    let (low, high) = round::<L, 0>(lanes, state, texts, secret);
+    let (low, high) = round::<L, 0>(lanes, state, texts, seed);
     let mixed = lanes
         .add(lanes.mul_low(low, lanes.splat(PRIME_1)), lanes.mul_low(high, lanes.splat(PRIME_4)));
     let mixed = lanes
@@ -82,7 +85,7 @@ fn round<L: Lanes, const INDEX: usize>(
     lanes: L,
     (low, high): State<L>,
     texts: [&[u8]; WORDS],
-    secret: &[u8; 192],
+    seed: u64,
 ) -> State<L> {
     // A text too short for this round gives anything; its result is not used.
     let (mut fronts, mut backs) = ([&[0; 16]; WORDS], [&[0; 16]; WORDS]);
@@ -92,11 +95,22 @@ fn round<L: Lanes, const INDEX: usize>(
         backs[lane] = text[..text.len() - skipped].last_chunk().unwrap_or(backs[lane]);
     }
     let (front, back) = (lanes.load_pairs(fronts), lanes.load_pairs(backs));
-    let keys = &secret.as_chunks().0[4 * INDEX..];
+    let keys = &SECRET_WORDS[4 * INDEX..];
     (
-        lanes.xor(lanes.add(low, fold(lanes, front, keys[0], keys[1])), lanes.add(back.0, back.1)),
-        lanes
-            .xor(lanes.add(high, fold(lanes, back, keys[2], keys[3])), lanes.add(front.0, front.1)),
+        lanes.xor(
+            lanes.add(
+                low,
+                fold(lanes, front, keys[0].wrapping_add(seed), keys[1].wrapping_sub(seed)),
+            ),
+            lanes.add(back.0, back.1),
+        ),
+        lanes.xor(
+            lanes.add(
+                high,
+                fold(lanes, back, keys[2].wrapping_add(seed), keys[3].wrapping_sub(seed)),
+            ),
+            lanes.add(front.0, front.1),
+        ),
     )
 }
 
@@ -104,12 +118,11 @@ fn round<L: Lanes, const INDEX: usize>(
 fn fold<L: Lanes>(
     lanes: L,
     (first, second): State<L>,
-    first_key: [u8; 8],
-    second_key: [u8; 8],
+    first_key: u64,
+    second_key: u64,
 ) -> L::Vector {
-    let first = lanes.xor(first, lanes.splat(u64::from_le_bytes(first_key)));
-    let (low, high) =
-        lanes.mul_wide(first, lanes.xor(second, lanes.splat(u64::from_le_bytes(second_key))));
+    let first = lanes.xor(first, lanes.splat(first_key));
+    let (low, high) = lanes.mul_wide(first, lanes.xor(second, lanes.splat(second_key)));
     lanes.xor(low, high)
 }
 

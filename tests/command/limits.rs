@@ -93,10 +93,17 @@ fn refused_threads_are_an_error_and_never_a_panic() {
     sandbox.run("build -o large -n 3M keys", "").ok();
     // No thread can have a stack this large.
     let run = |line| sandbox.shell(&format!("RUST_MIN_STACK={} bloomline {line}", 1u64 << 60));
-    for line in
-        ["query large -e 1", "query small keys", "build -o f keys", "dedup keys", "info large"]
-    {
+    for line in ["query small keys", "build -o f keys", "dedup keys", "info large"] {
         run(line).exits(2, &["thread"]);
     }
-    assert_eq!(run("query small -e 1").ok(), "1\n");
+    assert_eq!(run("query large -e 1").ok(), "1\n");
+}
+
+#[test]
+fn a_few_keys_are_asked_of_a_filter_larger_than_the_memory_limit() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o f -n 40M", lines(0..10)).ok();
+    let limited = |line| sandbox.shell(&format!("ulimit -d 100000; {line}")).ok();
+    assert_eq!(limited("bloomline query f -e 7 -e 70"), "7\n");
+    assert_eq!(limited("seq 5 100000 | bloomline query -j 2 f"), lines(5..10));
 }

@@ -1,4 +1,4 @@
-use crate::harness::{Sandbox, lines};
+use crate::harness::{Sandbox, gzip, lines, zstd};
 
 #[test]
 fn merged_shards_have_the_bits_of_one_build() {
@@ -56,4 +56,24 @@ fn unlike_shards_are_refused_by_name() {
             .exits(2, &[&format!("differ in {difference}"), "--like a"]);
         assert_eq!(sandbox.read("a"), before);
     }
+}
+
+#[test]
+fn shards_may_be_compressed_or_come_through_a_pipe() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o whole -n 3M", lines(0..400)).ok();
+    let [a, b, c, d] = [0, 100, 200, 300].map(|start| {
+        sandbox.run("build -o shard --like whole", lines(start..start + 100)).ok();
+        sandbox.read("shard")
+    });
+    sandbox.write("a", gzip(&a));
+    sandbox.write("b", zstd(b));
+    sandbox.write("c", c);
+    sandbox.run("merge -o all a b c -", &d).ok();
+    assert!(sandbox.read("all") == sandbox.read("whole"));
+    sandbox.run("merge -o all a -", &d[..d.len() - 1]).exits(2, &["stdin", "cut short"]);
+    sandbox.run("merge -o all a -", gzip("text\n")).exits(2, &["stdin: not a Bloomline filter"]);
+    sandbox.run("build -o numbers --int -n 3M", "1\n").ok();
+    sandbox.run("merge -o all --intersect a -", sandbox.read("numbers")).exits(2, &["integer"]);
+    assert!(sandbox.read("all") == sandbox.read("whole"));
 }

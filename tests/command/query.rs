@@ -120,3 +120,17 @@ fn a_mapped_filter_that_is_overwritten_is_an_error_and_denies_no_member() {
     sandbox.write("live", sandbox.read("new"));
     crate::harness::Ran(child.wait_with_output().unwrap()).exits(2, &["changed in place"]);
 }
+
+#[test]
+fn damage_fails_the_keys_that_fall_in_it_and_info() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build -o f -n 3M", crate::harness::lines(0..40)).ok();
+    let mut file = sandbox.read("f");
+    file[4_096..][..2 << 20].fill(0);
+    sandbox.write("f", file);
+    let codes: Vec<_> =
+        (0..40).map(|key| sandbox.run(&format!("query f -e {key}"), "").0.status.code()).collect();
+    assert!(codes.contains(&Some(0)) && codes.contains(&Some(2)) && !codes.contains(&Some(1)));
+    sandbox.run("query f", crate::harness::lines(0..40)).exits(2, &["f: ", "checksum"]);
+    sandbox.run("info f", "").exits(2, &["f: ", "checksum"]);
+}

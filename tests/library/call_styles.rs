@@ -1,7 +1,7 @@
 //! Every SIMD level, call style and thread count gives the reference's bytes and answers.
 
 use bloomline::{
-    AtomicBloomFilter, BloomFilter, HashAlgorithm, Key, Keys, SimdLevel, keys_from_fn,
+    AtomicBloomFilter, BloomFilter, FilterView, HashAlgorithm, Key, Keys, SimdLevel, keys_from_fn,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -166,7 +166,11 @@ proptest! {
         }
         let expected = each(&batch, |key| reference.contains(key));
         let without_gaps: Vec<_> = batch.iter().flatten().map(|key| reference.contains(key)).collect();
-        let loaded = BloomFilter::from_bytes(&reference.file()).unwrap();
+        let file = reference.file();
+        let (loaded, view) = (BloomFilter::from_bytes(&file).unwrap(), FilterView::new(&file).unwrap());
+        let mut positions = vec![9];
+        loaded.matching(keys(&batch), &mut positions);
+        prop_assert!(positions.into_iter().eq((0..batch.len()).filter(|&at| expected[at])));
         for level in SimdLevel::supported() {
             let filter = at_level(&loaded, level);
             let atomic = AtomicBloomFilter::from(filter.clone());
@@ -174,6 +178,7 @@ proptest! {
                 each(&batch, |key| filter.contains(key)),
                 each(&batch, |key| filter.contains(filter.hasher().digest(key))),
                 each(&batch, |key| atomic.contains(key)),
+                answers(&batch, |found| view.contains_batch(keys(&batch), found)),
                 answers(&batch, |found| filter.contains_batch(keys(&batch), found)),
                 answers(&batch, |found| atomic.contains_batch(keys(&batch), found)),
             ] {

@@ -3,12 +3,15 @@
 use std::fs;
 use std::path::Path;
 
-use bloomline::{BloomFilter, Combine, DedupOptions, DedupStats, Deduper, Error, Result};
+use bloomline::{
+    BloomFilter, Combine, DedupOptions, DedupStats, Deduper, Error, FilterReader, FilterView,
+    Result,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::support::{
-    W, WINDOW, assert_fails, count_first, count_first_at, filled, first_seen_at, mapped, scratch,
-    shaped,
+    W, WINDOW, assert_fails, count_first, count_first_at, filled, first_seen_at, lazily_mapped,
+    mapped, scratch, shaped,
 };
 
 /// What a reader may allocate beyond the file's length: messages, paths and its own structures.
@@ -86,9 +89,12 @@ fn every_cut_and_flip_of_a_filter_is_refused() {
     for file in cuts_and_flips(&filter.to_bytes()) {
         fs::write(&path, &file).unwrap();
         assert!(opened(file.len(), || BloomFilter::from_bytes(&file)).is_none());
+        assert!(opened(file.len(), || FilterView::new(&file)).is_none());
+        assert!(opened(file.len(), || FilterReader::new("pipe", &file[..])?.load()).is_none());
         assert!(opened(file.len(), || BloomFilter::load(&path)).is_none());
         assert!(opened(file.len(), || mapped(&path)).is_none());
         assert!(opened(file.len(), || filter.clone().merge_file(&path, Combine::Union)).is_none());
+        assert!(opened(file.len(), || lazily_mapped(&path)?.contains(0)).is_none());
         assert_eq!(fs::read(&path).unwrap(), file);
     }
 }
@@ -99,6 +105,8 @@ fn every_cut_and_flip_of_a_paged_filter_is_refused() {
     filter.insert_batch(0..40);
     for file in cuts_and_flips(&filter.to_bytes()) {
         assert!(opened(file.len(), || BloomFilter::from_bytes(&file)).is_none());
+        assert!(opened(file.len(), || FilterView::new(&file)).is_none());
+        assert!(opened(file.len(), || FilterReader::new("pipe", &file[..])?.load()).is_none());
     }
     let flat = small_filter().to_bytes();
     assert_fails(BloomFilter::from_bytes(&forged(&flat, 0, 10, &[2])), "out of range");

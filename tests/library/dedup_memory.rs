@@ -83,9 +83,8 @@ fn wild_times_do_not_take_the_memory_of_the_stream() {
 }
 
 #[test]
-fn an_impossible_count_fails_at_the_start() {
-    for options in [options(), options().max_memory(u64::MAX)] {
-        let result = options.expected_count(2_000_000_000_000).build();
-        assert!(matches!(result, Err(Error::OutOfMemory { .. })));
-    }
+fn a_count_that_seems_not_to_fit_fails_at_the_start_unless_a_limit_is_given() {
+    let huge = || options().expected_count(2_000_000_000_000);
+    assert!(matches!(huge().build(), Err(Error::OutOfMemory { .. })));
+    assert!(huge().max_memory(u64::MAX).build().is_ok());
 }

@@ -272,3 +272,28 @@ fn a_window_has_limits() {
         assert_fails(options().window(window).build(), "the window must be");
     }
 }
+
+#[test]
+fn contains_says_what_would_be_dropped_and_changes_nothing() {
+    let clock = ManualClock::default();
+    let mut deduper = Deduper::options().window(WINDOW).clock(clock.clone()).build().unwrap();
+    let known = |deduper: &Deduper| {
+        let mut found = [true; 12];
+        deduper.contains_batch(0..12, &mut found);
+        assert!((0..12).map(|key| deduper.contains(key)).eq(found));
+        (0..12).filter(|&key| found[key]).collect::<Vec<_>>()
+    };
+    clock.set(W);
+    deduper.first_seen(0..4, &mut [false; 4]);
+    deduper.refuse([2], &[true]);
+    assert_eq!(known(&deduper), [0, 1, 3]);
+    for (seconds, expected) in [(2 * W, 3), (2 * W + W / 4, 0), (0, 0), (W, 3)] {
+        clock.set(seconds);
+        assert_eq!(known(&deduper).len(), expected, "at {seconds}");
+    }
+    assert_eq!(deduper.stats().read, 4);
+
+    let mut by_record_time = Deduper::options().window(WINDOW).build().unwrap();
+    first_seen_at(&mut by_record_time, &[(1, 0), (2, W), (3, W + W / 2)]);
+    assert_eq!(known(&by_record_time), [2, 3]);
+}

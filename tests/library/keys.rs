@@ -16,7 +16,7 @@ const DECOMPOSED: &str = "cafe\u{301}";
 
 fn hasher(trim: bool, ignore_case: bool, nfc: bool) -> KeyHasher {
     let builder = BloomFilter::builder().normalization(Normalization { trim, ignore_case, nfc });
-    builder.build(1).unwrap().hasher().clone()
+    builder.hashing().unwrap().hasher().unwrap()
 }
 
 pub fn digest(key: impl Key) -> Digest {
@@ -258,4 +258,74 @@ fn bytes_that_are_given_one_by_one_are_integers() {
     filter.par_extend(3..5u8);
     assert!(filter.contains_iter(0..6u8).eq([true, true, true, true, true, false]));
     assert!(bloomline::Deduper::options().build().unwrap().is_first(1u8));
+}
+
+#[test]
+fn addresses_characters_and_uuids_are_their_text() {
+    use std::net::{IpAddr, Ipv4Addr};
+
+    let normalization = bloomline::Normalization { ignore_case: true, ..Default::default() };
+    for hashing in [Default::default(), bloomline::Hashing { normalization, ..Default::default() }]
+    {
+        let hasher = hashing.hasher().unwrap();
+        for octet in 0..=255 {
+            let address = Ipv4Addr::new(octet, 255 - octet, octet / 3, octet.reverse_bits());
+            assert_eq!(hasher.digest(address), hasher.digest(address.to_string()));
+        }
+        for (written, canonical) in [
+            ("2001:0DB8:0:0:1:0:0:1", "2001:db8::1:0:0:1"),
+            ("2001:db8:0:1:1:1:1:1", "2001:db8:0:1:1:1:1:1"),
+            ("::ffff:102:304", "::ffff:1.2.3.4"),
+        ] {
+            let address: IpAddr = written.parse().unwrap();
+            assert_eq!(hasher.digest(address), hasher.digest(canonical));
+            assert_eq!(hasher.digest((address, 'É')), hasher.digest((canonical, "É")));
+        }
+        assert_eq!(hasher.digest('É'), hasher.digest("É"));
+        #[cfg(feature = "uuid")]
+        assert_eq!(
+            hasher.digest(uuid::Uuid::from_u128(0xABC << 100 | 7)),
+            hasher.digest("0000abc0-0000-0000-0000-000000000007")
+        );
+    }
+}
+
+#[test]
+fn pointers_inside_tuples_are_what_they_point_to() {
+    use std::{borrow::Cow, sync::Arc};
+
+    let hasher = bloomline::Hashing::default().hasher().unwrap();
+    let pointers = (Arc::<str>::from("a"), Cow::Borrowed("b"), Box::<[u8]>::from(*b"c"));
+    assert_eq!(hasher.digest(pointers), hasher.digest(("a", "b", "c")));
+}
+
+#[test]
+fn every_range_of_integers_is_a_batch() {
+    let hasher = bloomline::Hashing::default().hasher().unwrap();
+    macro_rules! check {
+        ($($range:expr),+) => {$(
+            let one_by_one: Vec<_> = $range.map(|key| Some(hasher.digest(key))).collect();
+            assert_eq!(hasher.digest_batch($range), one_by_one);
+        )+};
+    }
+    check!(
+        i8::MIN..=i8::MAX,
+        0..=u8::MAX,
+        -20..20,
+        7usize..7,
+        u64::MAX - 20..=u64::MAX,
+        i128::MIN..i128::MIN + 9
+    );
+}
+
+#[test]
+fn a_collected_filter_is_sized_for_its_distinct_keys_and_operators_combine() {
+    let mut low: BloomFilter = (0..3_000).map(|key| key % 600).collect();
+    let mut high = BloomFilter::like(&low.header()).unwrap();
+    high.insert_batch(500..700);
+    assert_eq!((low.header().capacity, low.header().rate), (600, bloomline::DEFAULT_RATE));
+    let mut both = low.clone();
+    both &= &high;
+    low |= &high;
+    assert!(low.contains(0) && low.contains(699) && both.contains(550) && !both.contains(0));
 }

@@ -12,6 +12,7 @@ mod dedup_window;
 mod files;
 mod golden;
 mod growth;
+mod in_place;
 mod keys;
 mod rate;
 mod reference;

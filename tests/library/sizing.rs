@@ -108,11 +108,34 @@ fn huge_counts_are_planned_or_refused() {
     for rate in [0.99, 0.01, MIN_RATE] {
         assert_fails(Plan::for_rate(u64::MAX, rate), "1 PiB");
     }
-    let error = BloomFilter::new(2_000_000_000_000, 1e-6).unwrap_err();
-    let Error::OutOfMemory { needed, available: Some(available) } = error else {
-        panic!("{error}")
-    };
-    assert!(needed > 7_000_000_000_000 && available < needed);
+    let bytes = Plan::for_rate(200_000_000_000_000, 1e-6).unwrap().bytes();
+    assert_fails(bloomline::check_available_memory(bytes), "is available");
+    // More than any address space, so that the system refuses it however it overcommits.
+    let refused = BloomFilter::new(200_000_000_000_000, 1e-6);
+    assert!(
+        matches!(refused, Err(Error::OutOfMemory { needed, available: None }) if needed == bytes)
+    );
+}
+
+#[test]
+fn a_plan_is_the_smallest_that_keeps_its_rate() {
+    for rate in [0.9, 0.3, 1e-2, 1e-4, 1e-6, 1e-9, 1e-15] {
+        for capacity in (0..40).map(|step| 1.4f64.powi(step) as u64) {
+            let plan = Plan::for_rate(capacity, rate).unwrap();
+            let with =
+                |blocks_per_key| Plan::for_blocks_per_key(capacity, rate, blocks_per_key).unwrap();
+            let smallest =
+                (1..=8).map(|it| with(it.max(plan.blocks_per_key)).blocks).min().unwrap();
+            assert!(
+                plan == with(plan.blocks_per_key) && plan.blocks * 100 <= smallest * 105,
+                "{plan:?}"
+            );
+            let one_block_less = Plan::for_memory(capacity, plan.bytes() - 64);
+            let is_beaten =
+                |less: Plan| less.blocks_per_key == plan.blocks_per_key && less.rate < rate;
+            assert!(!one_block_less.is_ok_and(is_beaten), "{plan:?}");
+        }
+    }
 }
 
 #[test]

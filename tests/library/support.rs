@@ -141,3 +141,9 @@ pub fn mapped(path: impl AsRef<std::path::Path>) -> Result<BloomFilter> {
     // SAFETY: no test reads a mapped filter after changing its file in place.
     unsafe { BloomFilter::open_mapped(path) }
 }
+
+#[allow(unsafe_code)]
+pub fn lazily_mapped(path: impl AsRef<std::path::Path>) -> Result<bloomline::MappedFilter> {
+    // SAFETY: no test reads a mapped filter after changing its file in place.
+    unsafe { bloomline::MappedFilter::open(path) }
+}

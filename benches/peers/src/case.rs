@@ -81,12 +81,21 @@ pub enum Contender {
     Union,
     /// Copies a filter's size between huge pages that are already mapped.
     CopyMemory,
+    /// Asks stored bytes for one key, through an unverified view that is made for it.
+    View,
+    /// The same through a copy.
+    FromBytes,
 }
 
 impl Contender {
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Probes(..) | Self::Floor { .. } | Self::BulkLoad | Self::SerialLoad => "ns/key",
+            Self::Probes(..)
+            | Self::Floor { .. }
+            | Self::BulkLoad
+            | Self::SerialLoad
+            | Self::View
+            | Self::FromBytes => "ns/key",
             Self::Load | Self::ReadFile | Self::Union | Self::CopyMemory => "ms",
         }
     }
@@ -116,8 +125,9 @@ impl fmt::Display for Contender {
             | Self::SerialLoad => f.write_str("Bloomline, one thread"),
             Self::Probes(engine, _) => engine.fmt(f),
             Self::Floor { distance } => write!(f, "random reads, {distance} ahead"),
-            Self::BulkLoad | Self::Load | Self::Union => f.write_str("Bloomline"),
+            Self::BulkLoad | Self::Load | Self::Union | Self::View => f.write_str("Bloomline"),
             Self::ReadFile => f.write_str("reading the file"),
+            Self::FromBytes => f.write_str("from_bytes"),
             Self::CopyMemory => f.write_str("memcpy"),
         }
     }

@@ -26,6 +26,7 @@ pub fn all() -> Vec<Case> {
         at_one_percent(),
         variations(),
         single_calls(),
+        shared(),
         against_serial(),
         whole_filters(),
     ];
@@ -143,20 +144,35 @@ fn single_calls() -> Vec<Row> {
             rows.push(single("single-vs-sbbf", Engine::Sbbf).target(1.0 / 1.3));
         }
     }
-    let atomic = |capacity, variant, call| {
-        row(capacity, Integer, variant)
-            .engine(Engine::Atomic)
-            .call(call)
-            .against([Probes(Engine::AtomicFastbloom, call)])
-    };
-    rows.extend([
-        atomic(IN_CACHE, "atomic-single-vs-fastbloom", Call::Single),
-        atomic(BEYOND_CACHE, "atomic-single-vs-fastbloom", Call::Single),
-        atomic(BEYOND_CACHE, "atomic-parallel-vs-fastbloom", Call::Parallel)
-            .sample(2 * M)
-            .only(Operation::Insert)
-            .target(4.0),
-    ]);
+    rows
+}
+
+/// The atomic filter against the plain one, the plain one behind a mutex, and fastbloom's.
+fn shared() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (rate, single_target) in [(1e-2, Some(1.0)), (1e-6, Some(2.0)), (1e-9, None)] {
+        let atomic = |capacity, variant: &str, call, rival| {
+            row(capacity, Integer, &format!("{rate:e}-atomic-{variant}"))
+                .rate(rate)
+                .engine(Engine::Atomic)
+                .call(call)
+                .against([Probes(rival, call)])
+                .only(Operation::Insert)
+        };
+        let large = if rate == 1e-2 { BEYOND_CACHE } else { PAGED };
+        for capacity in [IN_CACHE, large] {
+            rows.push(atomic(capacity, "vs-plain", BATCH, PLAIN).target(1.0 / 2.5));
+            rows.extend(single_target.map(|target| {
+                atomic(capacity, "single", Call::Single, Engine::AtomicFastbloom).target(target)
+            }));
+        }
+        let reporting = |capacity, threads| {
+            let variant = format!("{threads}-threads");
+            atomic(capacity, &variant, Call::Reporting(threads), Engine::Locked).sample(4 * M)
+        };
+        rows.extend([M, 10 * M, large].map(|capacity| reporting(capacity, 2).target(1.0)));
+        rows.push(reporting(large, 64));
+    }
     rows
 }
 
@@ -226,6 +242,7 @@ fn whole_filters() -> Vec<Row> {
             .against(floors)
             .target(1.0 / 1.15),
         row(BILLION, Integer, "parallel").whole("bulk-load", Contender::BulkLoad).target(4.0),
+        row(K, Integer, "vs-copy").whole("view", Contender::View).against([Contender::FromBytes]),
         versus_copy("load", Contender::Load, Contender::ReadFile),
         versus_copy("union", Contender::Union, Contender::CopyMemory),
     ]

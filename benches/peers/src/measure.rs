@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use bloomline::BloomFilter;
+use bloomline::{BloomFilter, FilterView};
 
 use crate::case::{Case, Contender, Work};
 use crate::probes::{Fixtures, ProbeSampler};
@@ -95,6 +95,12 @@ fn sampler(
         Contender::Load => Box::new(whole::load(fixtures.filled(shape)?)?),
         Contender::ReadFile => Box::new(whole::read_file(fixtures.filled(shape)?)?),
         Contender::Union => Box::new(whole::union(fixtures.filled(shape)?)?),
+        Contender::View => Box::new(whole::lookups(shape, |bytes, key| {
+            Ok(FilterView::unverified(bytes)?.contains(key))
+        })?),
+        Contender::FromBytes => Box::new(whole::lookups(shape, |bytes, key| {
+            Ok(BloomFilter::from_bytes(bytes)?.contains(key))
+        })?),
         Contender::CopyMemory => Box::new(whole::copy_memory(shape)?),
     })
 }

@@ -1,6 +1,7 @@
 //! Times work on whole filters, and the bare memory traffic that bounds it.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::Read;
 use std::ops::Range;
 use std::rc::Rc;
@@ -98,6 +99,18 @@ pub fn copy_memory(shape: Shape) -> Result<impl Sampler> {
     let (mut source, mut copy) = (huge_pages(bytes)?, huge_pages(bytes)?);
     source.fill(1);
     Ok(move |_| Ok(milliseconds(timed(|| copy.copy_from_slice(&source)).1)))
+}
+
+/// Opens a stored filter for each key, from bytes that are off every alignment.
+pub fn lookups(shape: Shape, find: fn(&[u8], u64) -> Result<bool>) -> Result<impl Sampler> {
+    let (keys, mut bytes) = (0..shape.capacity as u64, vec![0; 3]);
+    BloomFilter::from_iter(keys.clone()).write_to(&mut bytes)?;
+    Ok(move |_| {
+        let find_each = |all: bool, key| anyhow::Ok(all & find(black_box(&bytes[3..]), key)?);
+        let (found, elapsed) = timed(|| keys.clone().try_fold(true, find_each));
+        ensure!(found?, "an inserted key is missing");
+        Ok(nanoseconds_per_key(elapsed, shape.capacity))
+    })
 }
 
 fn saved(filter: &BloomFilter) -> Result<TempPath> {

@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, KindRule, Summary};
 use bloomline::{
-    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, Kind, WriteLock, parse_count,
+    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, Kind, WriteLock,
+    check_available_memory, parse_count,
 };
 use clap::Args;
 
@@ -103,8 +104,14 @@ impl Build {
             .normalization(load.keys.normalization());
         let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
         let (mut filter, summary) = match (like, self.capacity) {
-            (Some((_, header)), _) => load.fill(BloomFilter::like(&header)?, input)?,
-            (None, Some(capacity)) => load.fill(builder.build(capacity)?, input)?,
+            (Some((_, header)), _) => {
+                check_available_memory(header.spec.bytes())?;
+                load.fill(BloomFilter::like(&header)?, input)?
+            }
+            (None, Some(capacity)) => {
+                check_available_memory(builder.plan(capacity)?.bytes())?;
+                load.fill(builder.build(capacity)?, input)?
+            }
             (None, None) => {
                 let collector = Collector::new(builder, lock.folder())?;
                 let summary = load.read(input, |batch| collector.insert_batch(batch.keys()))?;
@@ -124,6 +131,7 @@ impl Add {
     pub fn run(self, common: &Common) -> Outcome {
         let started = Instant::now();
         let _lock = lock_target(&self.filter, common)?;
+        check_available_memory(Header::read(&self.filter)?.spec.bytes())?;
         let filter = BloomFilter::load(&self.filter)?;
         let header = filter.header();
         let input = Input::files(

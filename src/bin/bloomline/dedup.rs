@@ -79,7 +79,7 @@ impl Dedup {
         check_stdout_is_not_read(&self.files)?;
         let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
         let deduper = self.open(&rule)?;
-        let hasher = deduper.hasher().clone();
+        let hasher = *deduper.hasher();
         let dropped =
             self.dropped.as_deref().map(|path| self.open_dropped(path, &rule)).transpose()?;
         let Continuation { missing_terminator, header } = match &self.state {

@@ -30,9 +30,9 @@ impl Info {
                 &stats,
             )
         } else {
-            let filter = crate::query::map(&self.file)?;
-            let estimate = filter.estimate();
-            filter.check_mapped_file()?;
+            let filter = crate::asked::map(&self.file)?;
+            let estimate = filter.verify().map(|view| view.estimate());
+            let estimate = filter.check_file().and(estimate)?;
             Report::default().with("type", "filter").with_filter(&filter.header(), &estimate)
         };
         report.print(self.json)

@@ -27,13 +27,14 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+pub fn source(path: &Path) -> Source {
+    if is_stdin(path) { Source::stdin() } else { Source::path(path) }
+}
+
 impl Input {
     /// No file, or `-`, is stdin.
     pub fn files(files: &[PathBuf], rule: Rule, common: &Common) -> Outcome<Self> {
-        let mut sources: Vec<_> = files
-            .iter()
-            .map(|path| if is_stdin(path) { Source::stdin() } else { Source::path(path) })
-            .collect();
+        let mut sources: Vec<_> = files.iter().map(|path| source(path)).collect();
         if sources.is_empty() {
             sources.push(Source::stdin());
         }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod args;
+mod asked;
 mod build;
 mod dedup;
 mod delivery;
@@ -65,9 +66,9 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, common: &Common) -> Outcome {
-    // On many cores, starting the pool takes longer than asking a small filter for a key.
+    // On many cores, starting the pool takes longer than asking a filter for a key.
     let is_brief = matches!(&command, Command::Query(query) if query.is_brief());
-    if !is_brief || common.threads.is_some() {
+    if !is_brief {
         common.start_threads()?;
     }
     match command {

@@ -2,23 +2,21 @@
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, KindRule, Rule};
-use bloomline::{BloomFilter, Error, parse_count};
+use bloomline::parse_count;
 use clap::Args;
 
 use crate::args::{Common, KeyArgs};
+use crate::asked::Asked;
 use crate::failure::{Outcome, refuse};
 use crate::input::Input;
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination;
-
-/// A file up to this size is verified on the calling thread.
-const SMALL_FILTER_BYTES: u64 = 2 << 20;
 
 /// Print the records whose key is in a filter, as grep does
 #[derive(Args)]
@@ -61,12 +59,11 @@ impl Query {
     /// Whether it needs no thread but this one.
     pub fn is_brief(&self) -> bool {
         !self.given.is_empty()
-            && self.filter.metadata().is_ok_and(|file| file.len() <= SMALL_FILTER_BYTES)
     }
 
     pub fn run(self, common: &Common) -> Outcome {
         let started = Instant::now();
-        let filter = self.open()?;
+        let filter = Asked::open(&self.filter, self.is_brief())?;
         let mut rule = self.keys.rule_for(&self.filter, &filter.header())?;
         rule.blank_is_key = true;
         rule.kind = match rule.kind {
@@ -107,7 +104,7 @@ impl Query {
                             print(batch.select(&selected))?;
                         }
                     }
-                    _ => {}
+                    _ => _ = filter.copy_if_due(0)?,
                 }
                 Ok(if total == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             },
@@ -133,14 +130,14 @@ impl Query {
         }
     }
 
-    fn select(&self, filter: &BloomFilter, batch: &Batch) -> bloomline::Result<Vec<bool>> {
+    fn select(&self, filter: &Asked, batch: &Batch) -> bloomline::Result<Vec<bool>> {
         let (elements, their_records) = batch.elements();
         let (mut selected, mut found) =
             (vec![false; batch.len()], vec![false; their_records.len()]);
-        filter.check_mapped_file()?;
-        filter.contains_batch(batch.keys(), &mut selected);
-        filter.contains_batch(elements, &mut found);
-        filter.check_mapped_file()?;
+        filter.contains_batch(batch.keys(), &mut selected)?;
+        if !found.is_empty() {
+            filter.contains_batch(elements, &mut found)?;
+        }
         their_records.iter().zip(found).for_each(|(&at, found)| selected[at as usize] |= found);
         if self.invert_match {
             selected.iter_mut().for_each(|choice| *choice = !*choice);
@@ -152,14 +149,6 @@ impl Query {
         Ok(selected)
     }
 
-    /// A copy on huge pages answers faster, but a few keys do not repay making it.
-    fn open(&self) -> bloomline::Result<BloomFilter> {
-        match self.given.is_empty().then(|| BloomFilter::load(&self.filter)) {
-            None | Some(Err(Error::OutOfMemory { .. })) => map(&self.filter),
-            Some(loaded) => loaded,
-        }
-    }
-
     fn input(&self, rule: Rule, common: &Common) -> Outcome<Input> {
         if self.given.is_empty() {
             return Input::files(&self.files, rule, common);
@@ -169,14 +158,6 @@ impl Query {
             self.given.iter().flat_map(|key| [key.as_encoded_bytes(), &terminator].concat());
         Input::in_memory("-e", records.collect(), rule, common)
     }
-}
-
-/// Maps a filter. Call `check_mapped_file` before using any answer from it.
-#[allow(unsafe_code)]
-pub fn map(path: &Path) -> bloomline::Result<BloomFilter> {
-    // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that no
-    // address is taken from, so the worst outcomes are SIGBUS, and answers that the check discards.
-    unsafe { BloomFilter::open_mapped(path) }
 }
 
 /// Unselects all but the first `most` selected records, and returns how many stay.

@@ -61,6 +61,9 @@ impl Sampler {
         // The lab hashes bytes, so an integer stands as the bytes of its type.
         match key.as_ref().map(Key::canonical) {
             Some(Canonical::Bytes(text)) => self.keep_encoded(|encoder| encoder.untagged(text)),
+            Some(Canonical::Written(key)) => {
+                self.keep_encoded(|encoder| encoder.untagged_written(key))
+            }
             Some(Canonical::Structured(value)) => {
                 self.keep_encoded(|encoder| value.encode(encoder))
             }

@@ -38,6 +38,8 @@ pub enum Call {
     ParallelIterator,
     /// The parallel call in a pool of 64 threads.
     Oversubscribed,
+    /// `insert_new_batch` of 1,000 keys at a time, from this many threads.
+    Reporting(usize),
 }
 
 impl Call {
@@ -63,6 +65,8 @@ pub trait Table {
 pub enum Engine {
     Plain(HashAlgorithm),
     Atomic,
+    /// The plain filter behind a mutex.
+    Locked,
     Mapped,
     /// The plain filter where the system gives no huge pages.
     SmallPages,
@@ -82,6 +86,7 @@ impl Engine {
         Ok(match self {
             Self::Plain(hash) => Box::new(ours::Plain::new(filled.get(shape, hash)?)?),
             Self::Atomic => Box::new(ours::Atomic::new(filled.get(shape, default)?)?),
+            Self::Locked => Box::new(ours::Locked(ours::Plain::new(filled.get(shape, default)?)?)),
             Self::Mapped => Box::new(ours::Mapped::new(filled.get(shape, default)?)?),
             Self::SmallPages => Box::new(ours::Plain::on_small_pages(filled.get(shape, default)?)?),
             Self::Boost { layout, huge_pages } => {
@@ -103,6 +108,7 @@ impl fmt::Display for Engine {
             Self::Boost { layout, .. } => {
                 write!(f, "Boost.Bloom {}x{}x{}", layout.blocks, layout.words, layout.word_bits)
             }
+            Self::Locked => f.write_str("Mutex<BloomFilter>"),
             Self::Sbbf => f.write_str("sbbf-rs"),
             Self::Fastbloom => f.write_str("fastbloom"),
             Self::AtomicFastbloom => f.write_str("fastbloom atomic"),

@@ -1,7 +1,7 @@
 //! Bloomline's filters, through the public API alone.
 
 use std::rc::Rc;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use anyhow::Result;
 use bloomline::{AtomicBloomFilter, BloomFilter, HashAlgorithm};
@@ -50,6 +50,7 @@ macro_rules! insert {
             Call::Parallel => $filter.par_insert(keys),
             Call::ParallelIterator => $filter.par_extend(keys.par_iter().copied()),
             Call::Oversubscribed => OVERSUBSCRIBED.install(|| $filter.par_insert(keys)),
+            Call::Reporting(_) => unreachable!("only shared filters take it"),
         })
     };
 }
@@ -69,8 +70,24 @@ macro_rules! query {
                 .for_each(|(answer, found)| *found = answer),
             Call::Parallel | Call::ParallelIterator => $filter.par_contains(keys, $found),
             Call::Oversubscribed => OVERSUBSCRIBED.install(|| $filter.par_contains(keys, $found)),
+            Call::Reporting(_) => unreachable!("it is a way to insert"),
         })
     };
+}
+
+fn report_on_threads<K: Sync>(
+    threads: usize,
+    keys: &[K],
+    insert: impl Fn(&[K], &mut [bool]) + Sync,
+) {
+    std::thread::scope(|scope| {
+        for share in keys.chunks(keys.len().div_ceil(threads)) {
+            scope.spawn(|| {
+                let mut new = [false; 1_000];
+                share.chunks(new.len()).for_each(|keys| insert(keys, &mut new[..keys.len()]));
+            });
+        }
+    });
 }
 
 pub struct Plain {
@@ -134,12 +151,35 @@ impl Table for Atomic {
 
     fn insert(&mut self, call: Call, keys: Batch<'_>) {
         let filter = &self.filter;
-        insert!(filter, call, keys);
+        let Call::Reporting(threads) = call else { return insert!(filter, call, keys) };
+        with_slice!(keys, |keys| {
+            report_on_threads(threads, keys, |keys, new| filter.insert_new_batch(keys, new))
+        });
     }
 
     fn query(&mut self, call: Call, keys: Batch<'_>, found: &mut [bool]) {
         let filter = &self.filter;
         query!(filter, call, keys, found);
+    }
+}
+
+pub struct Locked(pub Plain);
+
+impl Table for Locked {
+    fn restore(&mut self) -> Result<()> {
+        self.0.restore()
+    }
+
+    fn insert(&mut self, call: Call, keys: Batch<'_>) {
+        let Call::Reporting(threads) = call else { return self.0.insert(call, keys) };
+        let filter = Mutex::new(&mut self.0.filter);
+        with_slice!(keys, |keys| report_on_threads(threads, keys, |keys, new| {
+            filter.lock().expect("no insert panics").insert_new_batch(keys, new)
+        }));
+    }
+
+    fn query(&mut self, call: Call, keys: Batch<'_>, found: &mut [bool]) {
+        self.0.query(call, keys, found);
     }
 }
 

@@ -1,0 +1,80 @@
+//! The filter that `query` asks: mapped at first, and copied once the run is worth it.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bloomline::{BloomFilter, Error, Header, Keys, MappedFilter, Result, check_available_memory};
+
+/// A key makes the map read and verify this much, so with a key for each, a copy costs no more.
+const BYTES_PER_KEY: u64 = 2 << 20;
+
+/// A run that lasts may outlive its file, as when that is overwritten, which a copy survives.
+const LASTING: Duration = Duration::from_secs(1);
+
+pub struct Asked {
+    mapped: MappedFilter,
+    /// On huge pages, which answer faster. It holds `None` if there is no room for one.
+    copy: OnceLock<Option<BloomFilter>>,
+    keys: AtomicU64,
+    /// When to make the copy at the latest; never, for a run of a few given keys.
+    copy_at: Option<Instant>,
+}
+
+impl Asked {
+    pub fn open(path: &Path, is_brief: bool) -> Result<Self> {
+        let asked = Self {
+            mapped: map(path)?,
+            copy: OnceLock::new(),
+            keys: AtomicU64::new(0),
+            copy_at: (!is_brief).then(|| Instant::now() + LASTING),
+        };
+        asked.copy_if_due(0)?;
+        Ok(asked)
+    }
+
+    pub fn header(&self) -> Header {
+        self.mapped.header()
+    }
+
+    pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        if let Some(copy) = self.copy_if_due(keys.size())? {
+            copy.contains_batch(keys, found);
+            return Ok(());
+        }
+        self.mapped.check_file()?;
+        let outcome = self.mapped.contains_batch(keys, found);
+        self.mapped.check_file().and(outcome)
+    }
+
+    /// The copy, if there is one or `more_keys` make it worthwhile.
+    pub fn copy_if_due(&self, more_keys: usize) -> Result<Option<&BloomFilter>> {
+        static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        if let Some(copy) = self.copy.get() {
+            return Ok(copy.as_ref());
+        }
+        let keys = self.keys.fetch_add(more_keys as u64, Relaxed) + more_keys as u64;
+        let bytes = self.header().spec.bytes();
+        if self.copy_at.is_none_or(|at| keys < bytes / BYTES_PER_KEY && Instant::now() < at) {
+            return Ok(None);
+        }
+        let _turn = ONE_AT_A_TIME.lock();
+        if self.copy.get().is_none() {
+            let copy = match check_available_memory(bytes).and_then(|()| self.mapped.load()) {
+                Err(Error::OutOfMemory { .. }) => None,
+                loaded => Some(loaded?),
+            };
+            self.copy.get_or_init(|| copy);
+        }
+        Ok(self.copy.get().and_then(Option::as_ref))
+    }
+}
+
+/// Maps a filter. Call `check_file` before using any answer from it.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> Result<MappedFilter> {
+    // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that no
+    // address is taken from, so the worst outcomes are SIGBUS, and answers that the check discards.
+    unsafe { MappedFilter::open(path) }
+}
