@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fmt, io};
 
-use crate::key::Kinds;
+use crate::key::{Kinds, Shape};
 
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,6 +44,16 @@ pub enum Error {
         held: Kinds,
         /// The kinds that it was given.
         given: Kinds,
+    },
+
+    /// A filter is given a key that could never match, because a part of it is of another type.
+    WrongShape {
+        /// The shape of the keys that it holds.
+        held: Shape,
+        /// That of those which it was given.
+        given: Shape,
+        /// What would make them match.
+        advice: String,
     },
 
     /// Stored bytes are damaged, of another type, or from a newer release.
@@ -103,6 +113,9 @@ impl fmt::Display for Error {
             ),
             Self::WrongKind { held, given } => {
                 write!(f, "the filter holds {held} keys, which never match {given} keys")
+            }
+            Self::WrongShape { held, given, advice } => {
+                write!(f, "the filter holds {held} keys, which never match {given} keys; {advice}")
             }
             Self::Locked { origin } => {
                 write!(f, "{origin}: another writer is using this file; wait for it to finish")

@@ -16,7 +16,8 @@
 //! | Hold a known number of keys | [`BloomFilter`]; [`Builder`] for other settings, [`Plan`] for its size |
 //! | Insert and query from many threads at once | [`AtomicBloomFilter`] |
 //! | Ask a saved filter without copying it | [`FilterView`] for bytes, [`MappedFilter`] for a file |
-//! | Build with no count | [`Collector`] for a compact filter at the end, [`GrowingFilter`] to query meanwhile |
+//! | Build with no count | [`Collector`] for one of the right size at the end, [`GrowingFilter`] to query meanwhile |
+//! | Build a filter that is larger than memory | [`Collector::save`] |
 //! | Drop repeats from a stream | [`Deduper`] |
 //! | Build one filter on many machines | [`BloomFilter::union`], or [`Slicing`] |
 //! | Use your own types as keys | [`Key`], [`Value`], [`WriteBytes`], and [`keys_from_fn`] for a batch |
@@ -25,10 +26,14 @@
 //! |---|---|
 //! | `serde` | Keys from `Serialize` types, and filters inside serde documents |
 //! | `uuid` | `uuid::Uuid` as a key |
+//! | `arrow` | `ArrowKeys`: Arrow columns as batches of keys |
+//! | `parquet` | Parquet files in `ingest`, with `arrow` |
 //! | `ingest` | The `ingest` module: keys from lines, CSV and JSON Lines, plain or compressed |
 //! | `lab` | The `lab` module: hashes and layouts, compared by measurement |
-//! | `cli` (default) | The `bloomline` command, with `ingest` and `lab` |
+//! | `cli` (default) | The `bloomline` command, with `ingest`, `parquet` and `lab` |
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod block;
 mod bulk;
 mod count;
@@ -50,9 +55,11 @@ mod provenance;
 mod simd;
 mod slices;
 
+#[cfg(feature = "arrow")]
+pub use arrow::ArrowKeys;
 pub use bulk::Loader;
 pub use count::parse_count;
-pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter};
+pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter, Screen, Screened};
 pub use error::{Error, Result};
 pub use file::{FileType, FilterReader, FilterView, MappedFilter, WriteLock};
 pub use filter::{
@@ -63,8 +70,8 @@ pub use hash::{HashAlgorithm, Hashing, KeyHasher};
 #[cfg(feature = "serde")]
 pub use key::Serialized;
 pub use key::{
-    Absent, Canonical, Decimal, Digest, Encoder, Key, Keys, Kind, Kinds, Normalization, Structured,
-    Value, WriteBytes, keys_from_fn,
+    Absent, Canonical, Decimal, Digest, Eight, Encoder, Key, Keys, Kind, Kinds, Normalization,
+    Scaled, Shape, Structured, Value, WriteBytes, keys_from_fn,
 };
 pub use layout::{Header, MIN_RATE, Plan, Spec};
 pub use machine::check_available_memory;

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use positioned_io::ReadAt;
 
+use crate::bulk::lock;
 use crate::error::{Error, Result};
 
 /// The checksum of a file's header, which covers its body, and so stands for all that it holds.
@@ -54,10 +55,6 @@ impl Stamp {
     }
 }
 
-fn lock(known: &Mutex<Revisions>) -> MutexGuard<'_, Revisions> {
-    known.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Provenance {
     pub(crate) fn of_file(path: PathBuf, revision: Revision) -> Self {
         Self { known: Some(Arc::new(Mutex::new([(path, revision)].into()))), mapped: None }
@@ -86,12 +83,12 @@ impl Provenance {
 
     /// Runs `save`, unless the filter came from `target` and that now holds a revision which it has
     /// not taken in. `name` is the file as the caller knows it.
-    pub(crate) fn guard_save(
+    pub(crate) fn guard_save<T>(
         &self,
         target: &Path,
         name: &Path,
-        save: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+        save: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let revision_now = || Some((target.to_owned(), Revision::of(&File::open(target).ok()?)?));
         let known = self.known.as_deref().map(lock);
         let Some(mut known) = known.filter(|known| known.iter().any(|(path, _)| path == target))
@@ -104,10 +101,10 @@ impl Provenance {
                 name.display()
             )));
         }
-        save()?;
+        let saved = save()?;
         known.retain(|(path, _)| path != target);
         known.extend(revision_now());
-        Ok(())
+        Ok(saved)
     }
 
     #[inline(always)]

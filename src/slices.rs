@@ -7,13 +7,13 @@ use std::fmt;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::block::BLOCK_BYTES;
+use crate::block::{BLOCK_BYTES, plain_data};
 use crate::bulk::{Buckets, Partition, Word};
 use crate::error::{Error, Result};
 use crate::file::format::{Image, Stored, write_header};
 use crate::filter::{BloomFilter, Builder};
 use crate::hash::KeyHasher;
-use crate::key::{Keys, Kinds};
+use crate::key::{Keys, Kinds, Shape, StoredShape};
 use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::Prober;
@@ -28,7 +28,7 @@ const PARCEL_BYTES: usize = 256 << 10;
 const ROUTER_BYTES: usize = 64 << 20;
 
 /// Seeds the checksums. Change it with the layout of any message, so that releases cannot mix.
-const MESSAGE_VERSION: u64 = 2;
+const MESSAGE_VERSION: u64 = 3;
 
 /// The plan for building one filter in slices, so that no worker holds or sends a whole table.
 ///
@@ -94,7 +94,7 @@ impl Slicing {
     /// Plans the filter that `builder` would build for `capacity` keys, in `slices` slices, or in
     /// one per block or page if it has fewer of those. It allocates no table.
     pub fn new(builder: Builder, capacity: u64, slices: usize) -> Result<Self> {
-        Self::of(Header::new(builder.hashing()?, &builder.plan(capacity)?), slices as u64)
+        Self::of(builder.header(capacity)?, slices as u64)
     }
 
     fn of(header: Header, slices: u64) -> Result<Self> {
@@ -140,7 +140,7 @@ impl Slicing {
     pub fn router(&self) -> Router {
         let buckets = Buckets::new(&self.partition, PARCEL_BYTES);
         let ranges = vec![Vec::new(); self.partition.ranges()];
-        Router { slicing: self.clone(), buckets, ranges, words: 0, kinds: Kinds::default() }
+        Router { slicing: self.clone(), buckets, ranges, words: 0, shape: Shape::default() }
     }
 
     /// The second step, for each slice. It allocates that slice of the table.
@@ -151,7 +151,7 @@ impl Slicing {
         }
         let blocks =
             Blocks::zeroed((self.first_block(slice + 1) - self.first_block(slice)) as u64)?;
-        Ok(SliceBuilder { slicing: self.clone(), slice, blocks, kinds: Kinds::default() })
+        Ok(SliceBuilder { slicing: self.clone(), slice, blocks, shape: Shape::default() })
     }
 
     /// The last step, in one place. It allocates the whole table.
@@ -169,20 +169,31 @@ impl Slicing {
             .min(self.header.spec.blocks as usize)
     }
 
-    /// A message is a word that holds its slice and kinds, then `parts`, then a checksum.
-    fn write(&self, message: Message, slice: usize, kinds: Kinds, parts: &[&[u8]]) -> Vec<u8> {
+    /// A message is a label with its slice and its keys' shape, then `parts`, then a checksum.
+    fn write(&self, message: Message, slice: usize, shape: Shape, parts: &[&[u8]]) -> Vec<u8> {
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        let mut bytes = Vec::with_capacity(length + 2 * size_of::<Word>());
-        bytes.extend(((slice as u64) << 8 | u64::from(kinds.0)).to_le_bytes());
+        let mut bytes = Vec::with_capacity(size_of::<Label>() + length + size_of::<Word>());
+        let kinds = shape.kinds();
+        let label =
+            Label { slice: slice as u64, kinds: kinds.0.into(), shape: shape.to_stored(kinds) };
+        bytes.extend(bytemuck::bytes_of(&label));
         parts.iter().for_each(|part| bytes.extend_from_slice(part));
         seal(bytes, self.identity ^ message as u64)
     }
 
-    fn read<'a>(&self, message: Message, bytes: &'a [u8]) -> Result<(usize, Kinds, &'a [u8])> {
+    fn read<'a>(&self, message: Message, bytes: &'a [u8]) -> Result<(usize, Shape, &'a [u8])> {
         let body = unseal(bytes, self.identity ^ message as u64)?;
-        let (label, payload) = body.split_first_chunk().ok_or_else(foreign)?;
-        let label = u64::from_le_bytes(*label);
-        Ok(((label >> 8) as usize, Kinds(label as u8), payload))
+        let (label, payload) = body.split_at_checked(size_of::<Label>()).ok_or_else(foreign)?;
+        let Label { slice, kinds, shape } = bytemuck::pod_read_unaligned(label);
+        Ok((slice as usize, Shape::from_stored(shape, Kinds(kinds as u8)), payload))
+    }
+}
+
+plain_data! {
+    struct Label {
+        slice: u64,
+        kinds: u64,
+        shape: StoredShape,
     }
 }
 
@@ -193,13 +204,13 @@ pub struct Router {
     /// For each range, the entries of the buckets that have filled.
     ranges: Vec<Vec<Word>>,
     words: usize,
-    kinds: Kinds,
+    shape: Shape,
 }
 
 impl Router {
     /// Takes every key of a batch, on the calling thread.
     pub fn insert_batch(&mut self, keys: impl Keys) {
-        self.kinds |= self.buckets.fill(&self.slicing.partition, keys, |range, words| {
+        self.shape |= self.buckets.fill(&self.slicing.partition, keys, |range, words| {
             self.ranges[range].extend_from_slice(words);
             self.words += words.len();
         });
@@ -225,7 +236,7 @@ impl Router {
                 own.iter().map(|words| (words.len() as u64).to_le_bytes()).collect();
             let parts: Vec<&[u8]> =
                 [&lengths].into_iter().chain(own).map(|it| it.as_flattened()).collect();
-            slicing.write(Message::Parcel, slice, self.kinds, &parts)
+            slicing.write(Message::Parcel, slice, self.shape, &parts)
         };
         let parcels = (0..slicing.slices()).map(parcel).collect();
         ranges.iter_mut().for_each(Vec::clear);
@@ -240,13 +251,13 @@ pub struct SliceBuilder {
     slicing: Slicing,
     slice: usize,
     blocks: Blocks,
-    kinds: Kinds,
+    shape: Shape,
 }
 
 impl SliceBuilder {
     /// Sets the entries of a parcel. Fails if it is damaged or meant for another slice or build.
     pub fn add(&mut self, parcel: &[u8]) -> Result<()> {
-        let (slice, kinds, payload) = self.slicing.read(Message::Parcel, parcel)?;
+        let (slice, shape, payload) = self.slicing.read(Message::Parcel, parcel)?;
         if slice != self.slice {
             let message = format!("a parcel for slice {slice} came to slice {}", self.slice);
             return Err(Error::Mismatch(message));
@@ -260,14 +271,14 @@ impl SliceBuilder {
             let entries = rest.split_off(..u64::from_le_bytes(length) as usize);
             self.slicing.partition.set(range, blocks, entries.ok_or_else(foreign)?);
         }
-        self.kinds |= kinds;
+        self.shape |= shape;
         Ok(())
     }
 
     /// The slice as bytes, for the [`Assembler`].
     pub fn to_bytes(&self) -> Vec<u8> {
         let blocks = bytemuck::cast_slice(&self.blocks);
-        self.slicing.write(Message::Slice, self.slice, self.kinds, &[blocks])
+        self.slicing.write(Message::Slice, self.slice, self.shape, &[blocks])
     }
 }
 
@@ -281,7 +292,7 @@ pub struct Assembler {
 impl Assembler {
     /// Takes a built slice, in any order. Several builds of one slice are united.
     pub fn add(&mut self, built: &[u8]) -> Result<()> {
-        let (slice, kinds, theirs) = self.slicing.read(Message::Slice, built)?;
+        let (slice, shape, theirs) = self.slicing.read(Message::Slice, built)?;
         let arrived = self.arrived.get_mut(slice).ok_or_else(foreign)?;
         let blocks = self.slicing.first_block(slice)..self.slicing.first_block(slice + 1);
         if theirs.len() != blocks.len() * BLOCK_BYTES {
@@ -289,7 +300,7 @@ impl Assembler {
         }
         let ours: &mut [u8] = bytemuck::cast_slice_mut(&mut self.filter.blocks[blocks]);
         ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours |= theirs);
-        self.filter.header.kinds |= kinds;
+        self.filter.header.record(shape);
         *arrived = true;
         Ok(())
     }

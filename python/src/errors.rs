@@ -36,6 +36,12 @@ pub fn exception(error: Error) -> PyErr {
         Error::WrongKind { .. } => PyTypeError::new_err(
             message + "; convert the keys first (123, \"123\" and 123.0 are three kinds)",
         ),
+        Error::WrongShape { held, given, .. } if held.check_numbers_like(&given).is_err() => {
+            PyTypeError::new_err(
+                message + "; if pandas made floats of integers to hold NaN, use its Int64 dtype",
+            )
+        }
+        Error::WrongShape { .. } => PyTypeError::new_err(message),
         Error::Mismatch(_) => MismatchError::new_err(message),
         Error::Damaged { .. } => DamagedError::new_err(message),
         Error::Locked { .. } => LockedError::new_err(message),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bloomline::{
     BloomFilter as Engine, CapacityWatch, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header,
-    Key, KeyHasher, MappedFilter, WriteLock,
+    KeyHasher, MappedFilter, WriteLock,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -18,7 +18,7 @@ use crate::hasher::{Purpose, RowHasher};
 use crate::object;
 use crate::settings::{Count, Hashing};
 use crate::shared::Shared;
-use crate::table::{Bits, Table, numbers_in};
+use crate::table::{Bits, Table};
 use crate::threads::Effort::{self, Brief, Parallel, Serial};
 
 type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
@@ -118,17 +118,16 @@ impl BloomFilter {
 
     #[inline(always)]
     fn contains_digest(&self, py: Python<'_>, digest: Digest) -> PyResult<bool> {
-        let (held, found) = self.table(py).read(
+        self.table(py).read(
             py,
             Brief,
             #[inline(always)]
             move |table| {
                 table.check_file()?;
-                PyResult::Ok((table.header().kinds, table.contains(digest)?))
+                table.header().shape.check_keys([digest]).map_err(exception)?;
+                table.contains(digest)
             },
-        )?;
-        held.check_given(digest.canonical().kind().into()).map_err(exception)?;
-        Ok(found)
+        )
     }
 
     #[inline(never)]
@@ -136,10 +135,7 @@ impl BloomFilter {
         let (py, hasher) = (key.py(), RowHasher::new(&self.hasher, Purpose::Query));
         let Some(digest) = object::digest(key, &hasher)? else { return Ok(false) };
         Ok(self.contains_digest(py, digest)?
-            || self.read(py, Brief, |table| {
-                table.held_numbers().check_like(hasher.numbers())?;
-                table.contains_other_spelling(digest, &hasher)
-            })?)
+            || self.read(py, Brief, |table| table.contains_other_spelling(digest, &hasher))?)
     }
 
     fn made_by(
@@ -164,9 +160,8 @@ impl BloomFilter {
 
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
         let outcome = self.write_with(py, other, |ours, theirs| {
-            ours.held_numbers().check_like(theirs.held_numbers())?;
+            ours.header().shape.check_numbers_like(&theirs.header().shape).map_err(exception)?;
             combine(ours.filter_mut(), theirs.filter()).map_err(exception)?;
-            ours.numbers.add(theirs.numbers);
             ours.capacity = CapacityWatch::default();
             ours.check_capacity()
         });
@@ -190,26 +185,32 @@ impl BloomFilter {
 
     /// A filter of the keys of `column`, sized for the distinct ones. It reads the column once,
     /// and keeps 16 bytes a key until the end: past 64 MiB, in a temporary file in `spool_dir`.
+    /// A filter that would not fit in `max_memory`, or in what is free, is mapped from there too.
     #[staticmethod]
-    #[pyo3(signature = (column, fp_rate = DEFAULT_RATE, *, spool_dir = None, **hashing))]
+    #[pyo3(signature = (column, fp_rate = DEFAULT_RATE, *, spool_dir = None, max_memory = None, **hashing))]
     fn from_keys(
         column: &Bound<'_, PyAny>,
         fp_rate: f64,
         spool_dir: Option<PathBuf>,
+        max_memory: Option<Count>,
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let (py, builder) = (column.py(), Hashing::parse(hashing)?.builder(fp_rate));
         let folder = spool_dir.unwrap_or_else(std::env::temp_dir);
-        let collector = Collector::new(builder, folder).map_err(exception)?;
+        let mut collector = Collector::new(builder, folder).map_err(exception)?;
+        if let Some(Count(bytes)) = max_memory {
+            collector = collector.max_memory(bytes).map_err(exception)?;
+        }
         let hasher = RowHasher::new(collector.hasher(), Purpose::Insert);
         column::for_each_group(column, &hasher, &mut |batches| {
             let collect = |batch: &Batch| with_keys!(batch, |keys| collector.par_insert(keys));
             Parallel.run(py, || batches.par_iter().try_for_each(collect)).map_err(exception)
         })?;
-        let numbers = hasher.numbers();
-        let mut table = Table::filled(Parallel.run(py, || collector.finish()).map_err(exception)?);
-        table.numbers = numbers;
-        Ok(table.into())
+        let bits = Parallel.run(py, || match collector.fits_in_memory()? {
+            true => collector.finish().map(Bits::Writable),
+            false => collector.finish_mapped().map(Bits::Mapped),
+        });
+        Ok(Table::of(bits.map_err(exception)?).into())
     }
 
     /// Reads a filter file into memory and verifies it.
@@ -238,12 +239,11 @@ impl BloomFilter {
     /// overwrites a file that is not a filter, and raises MismatchError if this filter was loaded
     /// from it and it has changed since.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        let save = |table: &Table| {
-            WriteLock::try_acquire(&path).and_then(|_lock| table.filter().save(&path))
-        };
+        let save =
+            |table: &Table| WriteLock::try_acquire(&path).and_then(|_lock| table.save(&path));
         // The engine would wait by itself, but deaf to Ctrl-C, and holding up this filter's inserts.
         loop {
-            match self.writable(py)?.read(py, Parallel, save) {
+            match self.table(py).read(py, Parallel, save) {
                 Err(Error::Locked { .. }) => {
                     Serial.run(py, || std::thread::sleep(Duration::from_millis(10)))
                 }
@@ -265,10 +265,7 @@ impl BloomFilter {
         if self.unflushed.read(py, Brief, Table::is_read_only) {
             self.writable(py)?;
         }
-        let may_be_overfull = self.unflushed.write(py, Brief, |table| {
-            table.numbers.add(hasher.numbers());
-            table.enqueue(digest)
-        });
+        let may_be_overfull = self.unflushed.write(py, Brief, |table| table.enqueue(digest));
         if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
     }
 
@@ -285,16 +282,15 @@ impl BloomFilter {
         let (py, mut may_be_overfull) = (column.py(), false);
         let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
         // One column may mix the two, wherever it is cut into groups.
-        let held = self.table(py).read(py, Brief, Table::held_numbers);
+        let held = self.header(py).shape;
         column::for_each_group(column, &hasher, &mut |batches| {
-            let (effort, numbers) =
-                (Effort::for_keys(column::rows(&batches)), numbers_in(&batches, &hasher, held));
-            held.check_like(numbers)?;
-            may_be_overfull = self.write(py, effort, |table| {
-                table.numbers.add(numbers);
-                table.insert_batches(&batches);
-                Ok(table.may_be_overfull())
-            })?;
+            let given = batches.iter().flat_map(|batch| batch.samples(&self.hasher)).collect();
+            held.check_numbers_like(&given).map_err(exception)?;
+            may_be_overfull =
+                self.write(py, Effort::for_keys(column::rows(&batches)), |table| {
+                    table.insert_batches(&batches);
+                    Ok(table.may_be_overfull())
+                })?;
             Ok(())
         })?;
         if may_be_overfull { self.check_capacity(py) } else { Ok(()) }
@@ -308,12 +304,8 @@ impl BloomFilter {
             let effort = Effort::for_keys(column::rows(&batches));
             masks.push(column::mask(py, &batches, |parts| {
                 self.read(py, effort, |table| {
-                    let held = table.header().kinds;
-                    batches
-                        .iter()
-                        .try_for_each(|batch| held.check_given(batch.kinds()))
-                        .map_err(exception)?;
-                    table.held_numbers().check_like(hasher.numbers())?;
+                    let samples = batches.iter().flat_map(|batch| batch.samples(&self.hasher));
+                    table.header().shape.check_keys(samples).map_err(exception)?;
                     table.contains_batches(parts, &hasher, effort)
                 })
             })?);
@@ -337,9 +329,7 @@ impl BloomFilter {
     /// A copy in memory.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
         self.read_whole(py, |table| {
-            let mut copy = Table::filled(table.filter().try_clone().map_err(exception)?);
-            copy.numbers = table.numbers;
-            Ok(copy.into())
+            Ok(Table::filled(table.filter().try_clone().map_err(exception)?).into())
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use bloomline::{Decimal, Digest, Encoder, KeyHasher, Value};
+use bloomline::{Decimal, Digest, Encoder, KeyHasher, Scaled, Value};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -32,7 +32,7 @@ pub fn common_digest(object: &Bound<'_, PyAny>, hasher: &KeyHasher) -> Option<Di
 /// The digest of `object`, or `None` if it is a null.
 pub fn digest(object: &Bound<'_, PyAny>, hasher: &RowHasher<'_>) -> PyResult<Option<Digest>> {
     let mut digest = None;
-    visit(object, 0, hasher, &mut |scalar| digest = scalar.digest(hasher))?;
+    visit(object, 0, &mut |scalar| digest = scalar.digest(hasher))?;
     Ok(digest)
 }
 
@@ -46,12 +46,7 @@ fn signed(integer: &Bound<'_, PyInt>) -> Option<i64> {
 }
 
 /// Calls `take` with what `object` is. After an error, what `take` was given means nothing.
-fn visit(
-    object: &Bound<'_, PyAny>,
-    depth: usize,
-    hasher: &RowHasher<'_>,
-    take: &mut dyn FnMut(Scalar),
-) -> PyResult<()> {
+fn visit(object: &Bound<'_, PyAny>, depth: usize, take: &mut dyn FnMut(Scalar)) -> PyResult<()> {
     let py = object.py();
     if depth > MAX_DEPTH {
         return Err(PyValueError::new_err("the key is nested too deeply, or contains itself"));
@@ -81,19 +76,24 @@ fn visit(
     {
         let failure = Cell::new(None);
         take(Scalar::Nested(&Written(|encoder: &mut Encoder| {
-            failure.set(encode_container(object, depth + 1, hasher, encoder).err());
+            failure.set(encode_container(object, depth + 1, encoder).err());
         })));
         return failure.take().map_or(Ok(()), Err);
     } else if let Ok(float) = object.cast::<PyFloat>() {
         take(Scalar::Float(float.value()));
     } else {
         static PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let (value, is_instant): (Bound<'_, PyAny>, bool) =
+        let (value, form): (Bound<'_, PyAny>, Bound<'_, PyString>) =
             PLAIN.import(py, "bloomline._values", "plain")?.call1((object,))?.extract()?;
-        if !is_instant {
-            return visit(&value, depth + 1, hasher, take);
+        match form.to_str()? {
+            "instant" => take(Scalar::Instant(value.extract()?)),
+            "decimal" => take(Scalar::Scaled(
+                Scaled::parse(value.extract::<&str>()?.as_bytes()).ok_or_else(|| {
+                    PyValueError::new_err(format!("the decimal {value} is no key"))
+                })?,
+            )),
+            _ => return visit(&value, depth + 1, take),
         }
-        take(Scalar::Instant(value.extract()?));
     }
     Ok(())
 }
@@ -101,11 +101,10 @@ fn visit(
 fn encode_container(
     container: &Bound<'_, PyAny>,
     depth: usize,
-    hasher: &RowHasher<'_>,
     encoder: &mut Encoder,
 ) -> PyResult<()> {
     let encode = |item: &Bound<'_, PyAny>, encoder: &mut Encoder| {
-        visit(item, depth, hasher, &mut |scalar| scalar.encode(encoder))
+        visit(item, depth, &mut |scalar| scalar.encode(encoder))
     };
     match container.cast::<PyDict>() {
         Ok(dict) => encoder.map(|encoder| {
@@ -114,13 +113,7 @@ fn encode_container(
                 encode(&value, encoder)
             })
         }),
-        Err(_) => encoder.sequence(|encoder| {
-            container.try_iter()?.enumerate().try_for_each(|(index, item)| match depth {
-                1 => visit(&item?, depth, hasher, &mut |part| {
-                    part.encode_part(index, hasher, encoder)
-                }),
-                _ => encode(&item?, encoder),
-            })
-        }),
+        Err(_) => encoder
+            .sequence(|encoder| container.try_iter()?.try_for_each(|item| encode(&item?, encoder))),
     }
 }

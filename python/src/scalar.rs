@@ -1,6 +1,6 @@
 //! The one rule for which key a value is, whichever container it came from.
 
-use bloomline::{Decimal, Digest, Encoder, Value};
+use bloomline::{Canonical, Decimal, Digest, Encoder, Scaled, Value};
 
 use crate::hasher::RowHasher;
 
@@ -10,6 +10,7 @@ pub enum Scalar<'a> {
     Signed(i64),
     Unsigned(u64),
     Big(Decimal<'a>),
+    Scaled(Scaled<'a>),
     Text(&'a str),
     Bytes(&'a [u8]),
     Boolean(bool),
@@ -32,27 +33,8 @@ impl Scalar<'_> {
             Self::Big(value) => hasher.engine.digest(value),
             Self::Text(text) => hasher.engine.digest(text),
             Self::Bytes(bytes) => hasher.engine.digest(bytes),
-            _ => {
-                self.note_number(0, hasher);
-                hasher.structured(&self)
-            }
+            _ => hasher.digest(Canonical::Structured(&self)),
         })
-    }
-
-    /// Writes the value as the part of a tuple at `index`.
-    #[inline(always)]
-    pub fn encode_part(self, index: usize, hasher: &RowHasher<'_>, encoder: &mut Encoder) {
-        self.note_number(index + 1, hasher);
-        self.encode(encoder);
-    }
-
-    #[inline(always)]
-    fn note_number(self, place: usize, hasher: &RowHasher<'_>) {
-        match self {
-            Self::Signed(_) | Self::Unsigned(_) | Self::Big(_) => hasher.note_integer(place),
-            Self::Float(value) => hasher.note_float(place, value),
-            _ => {}
-        }
     }
 }
 
@@ -64,6 +46,7 @@ impl Value for Scalar<'_> {
             Self::Signed(value) => value.encode(encoder),
             Self::Unsigned(value) => value.encode(encoder),
             Self::Big(value) => encoder.decimal(value),
+            Self::Scaled(value) => encoder.scaled(value),
             Self::Text(text) => encoder.text(text),
             Self::Bytes(bytes) => encoder.bytes(bytes),
             Self::Boolean(value) => encoder.boolean(value),

@@ -1,14 +1,12 @@
 //! A filter with what Python keeps beside it: single keys that wait, and the library's checks.
 
-use std::mem::discriminant;
-
-use bloomline::{BloomFilter, CapacityWatch, Digest, Header, KeyHasher, Kind, MappedFilter};
+use bloomline::{BloomFilter, CapacityWatch, Digest, Header, KeyHasher, MappedFilter};
 use pyo3::PyResult;
 use rayon::prelude::*;
 
-use crate::column::{Batch, rows, with_key_lists, with_keys};
+use crate::column::{Batch, rows, with_keys};
 use crate::errors::exception;
-use crate::hasher::{Numbers, RowHasher};
+use crate::hasher::RowHasher;
 use crate::threads::Effort;
 
 /// Single keys wait for this many others, so that their cache misses overlap as a batch's do.
@@ -25,8 +23,6 @@ pub struct Table {
     bits: Bits,
     queue: Vec<Digest>,
     pub capacity: CapacityWatch,
-    /// Those that `update` has been given.
-    pub numbers: Numbers,
 }
 
 impl Table {
@@ -40,12 +36,7 @@ impl Table {
     }
 
     pub fn of(bits: Bits) -> Self {
-        Self {
-            bits,
-            queue: Vec::new(),
-            capacity: CapacityWatch::default(),
-            numbers: Numbers::default(),
-        }
+        Self { bits, queue: Vec::new(), capacity: CapacityWatch::default() }
     }
 
     #[inline(always)]
@@ -89,7 +80,6 @@ impl Table {
 
     pub fn clear(&mut self) {
         self.filter_mut().clear();
-        self.numbers = Numbers::default();
         self.capacity = CapacityWatch::of_empty(self.filter());
     }
 
@@ -122,12 +112,11 @@ impl Table {
             .try_fold(false, |found, other| Ok(found || self.contains(other)?))
     }
 
-    /// The numbers that it is known to hold.
-    pub fn held_numbers(&self) -> Numbers {
-        let kinds = self.header().kinds;
-        let mut numbers = self.numbers;
-        numbers.integers |= u64::from(kinds.contains(Kind::Integer));
-        numbers
+    pub fn save(&self, path: &std::path::Path) -> bloomline::Result<()> {
+        match &self.bits {
+            Bits::Writable(filter) => filter.save(path),
+            Bits::Mapped(mapped) => mapped.save(path),
+        }
     }
 
     /// Whether [`check_capacity`](Self::check_capacity) has anything to do.
@@ -171,9 +160,18 @@ impl Table {
 
     pub fn insert_batches(&mut self, batches: &[Batch]) {
         self.capacity.count(rows(batches));
-        for alike in batches.chunk_by(|a, b| discriminant(a) == discriminant(b)) {
-            with_key_lists!(alike, |list| self.filter_mut().par_insert_batches(&list));
+        let (mut arrow, mut numpy, mut hashed) = (Vec::new(), Vec::new(), Vec::new());
+        for batch in batches {
+            match batch {
+                Batch::Arrow(keys) => arrow.push(keys),
+                Batch::Numpy(keys) => numpy.push(keys),
+                Batch::Hashed(keys) => hashed.push(keys),
+            }
         }
+        let filter = self.filter_mut();
+        filter.par_insert_batches(&arrow);
+        filter.par_insert_batches(&numpy);
+        filter.par_insert_batches(&hashed);
     }
 
     pub fn contains_batches(
@@ -204,14 +202,4 @@ impl Table {
             _ => parts.into_iter().try_for_each(answer),
         }
     }
-}
-
-/// The numbers in the keys that `hasher` has read so far, of which `batches` are the latest.
-pub fn numbers_in(batches: &[Batch], hasher: &RowHasher<'_>, held: Numbers) -> Numbers {
-    let mut numbers = hasher.numbers();
-    // Finding the kinds is a pass over the digests, and only matters beside floats.
-    if held.whole_floats & 1 != 0 {
-        numbers.integers |= u64::from(batches.iter().any(|it| it.kinds().contains(Kind::Integer)));
-    }
-    numbers
 }

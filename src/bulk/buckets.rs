@@ -5,12 +5,9 @@ use arrayvec::ArrayVec;
 use super::partition::{OFFSET_MASK, Partition, Route, Word};
 use crate::block::WORDS;
 use crate::hash::{DigestSource, Occupied};
-use crate::key::{Keys, Kinds};
+use crate::key::{Keys, Shape};
 use crate::layout::{Entries, Walk};
 use crate::simd::{Kernel, Lanes};
-
-/// More would not amortise emptying a bucket any better, and would fall out of the cache.
-const MOST_ENTRIES: usize = 1024;
 
 /// So many groups are hashed before any is sorted. Otherwise each would wait for the hash of the
 /// one before, where a load cannot pass a store whose address is unknown.
@@ -27,14 +24,14 @@ impl Buckets {
     /// Buckets of about `bytes` in all, unless that would leave them under three groups each.
     pub(crate) fn new(partition: &Partition, bytes: usize) -> Self {
         let width = partition.width();
-        let affordable = (bytes / size_of::<Word>() / width / partition.ranges()).min(MOST_ENTRIES);
+        let affordable = bytes / partition.entry_bytes() / partition.ranges();
         // Off a power of two, so that the buckets' ends spread over the cache's sets.
         let bucket_words = affordable.saturating_sub(WORDS).max(3 * WORDS) * width;
         let words = bytemuck::zeroed_vec(partition.ranges() * bucket_words);
         Self { words, lengths: vec![0; partition.ranges()], bucket_words }
     }
 
-    /// Adds the entries of `keys`, and returns their kinds. A bucket that fills is given to `empty`
+    /// Adds the entries of `keys`, and returns their shape. A bucket that fills is given to `empty`
     /// with its range.
     #[inline(always)]
     pub(crate) fn fill(
@@ -42,11 +39,14 @@ impl Buckets {
         partition: &Partition,
         keys: impl Keys,
         empty: impl FnMut(usize, &[Word]),
-    ) -> Kinds {
+    ) -> Shape {
         let (Self { words, lengths, bucket_words }, hasher) = (self, &partition.prober.hasher);
         let range_blocks = partition.range_blocks;
         let sorter = Sorter { words, lengths, bucket_words: *bucket_words, range_blocks, empty };
-        hasher.backend.run(Fill { sorter, partition, source: hasher.source(keys, true) }).kinds
+        hasher
+            .backend
+            .run(Fill { sorter, partition, source: hasher.source::<_, true>(keys, true) })
+            .shape
     }
 
     /// The entries that wait in the bucket of `range`.

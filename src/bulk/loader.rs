@@ -6,17 +6,18 @@
 //! memory. If a worker falls behind or leaves, the others set its entries themselves.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::thread::ThreadId;
 use std::time::Instant;
 
 use super::buckets::Buckets;
 use super::partition::{FEW_RANGES, Partition, Word};
 use super::strategy::{Insert, workers_for};
-use super::threads::{for_each_task, tasks, workers};
+use super::threads::{for_each_task, lock, tasks, workers};
 use crate::block::Block;
-use crate::key::{Keys, Kinds, window};
+use crate::key::{Keys, SharedShape, window};
+use crate::layout::Header;
 use crate::probe::Prober;
 
 /// With this many ranges per worker, rounding to whole ranges leaves their shares nearly even.
@@ -28,6 +29,9 @@ const MAX_RANGES: usize = 512;
 /// What all workers' buckets take together.
 const BUCKET_BYTES: usize = 16 << 20;
 
+/// More in a bucket would not amortise emptying it any better, and would fall out of the cache.
+const MOST_ENTRIES: usize = 1024;
+
 /// An inbox holds a bucket for each range, and at least this many, to ride out a worker's pauses.
 const INBOX_BUCKETS: usize = 32;
 
@@ -35,20 +39,20 @@ const INBOX_BUCKETS: usize = 32;
 pub(crate) fn par_insert<B: Keys + Sync>(
     prober: &Prober,
     blocks: &mut [Block],
-    kinds: &mut Kinds,
+    header: &mut Header,
     batches: &[B],
 ) {
     let mut keys_left = batches.iter().map(B::size).sum();
     let workers = workers_for(keys_left);
     if workers == 1 {
-        return batches.iter().for_each(|keys| *kinds |= prober.insert(&mut *blocks, keys));
+        return batches.iter().for_each(|keys| header.record(prober.insert(&mut *blocks, keys)));
     }
     let mut pace_before = 0.0;
     let mut rest =
         batches.iter().flat_map(|keys| tasks(0..keys.size()).map(move |task| (keys, task)));
     while let Some((keys, task)) = rest.next() {
         let (started, count) = (Instant::now(), task.len());
-        *kinds |= prober.insert(&mut *blocks, window(keys, task));
+        header.record(prober.insert(&mut *blocks, window(keys, task)));
         keys_left -= count;
         let pace = started.elapsed().as_nanos() as f64 / count as f64;
         let insert = Insert {
@@ -59,7 +63,7 @@ pub(crate) fn par_insert<B: Keys + Sync>(
             workers,
         };
         if let workers @ 2.. = insert.workers_to_use() {
-            let loader = Loader::new(prober, blocks, kinds, workers);
+            let loader = Loader::new(prober, blocks, header, workers);
             return for_each_task(rest, workers, |(keys, task)| {
                 loader.insert_batch(window(keys, task))
             });
@@ -82,8 +86,8 @@ pub(crate) fn par_insert<B: Keys + Sync>(
 /// ```
 pub struct Loader<'a> {
     partition: Partition,
-    filter_kinds: &'a mut Kinds,
-    kinds: AtomicU8,
+    header: &'a mut Header,
+    shape: SharedShape,
     ranges: Vec<Mutex<&'a mut [Block]>>,
     seats: Vec<Seat>,
     seats_taken: AtomicUsize,
@@ -100,16 +104,11 @@ struct Seat {
     inbox: Mutex<Vec<(usize, Box<[Word]>)>>,
 }
 
-/// A panic in a caller's key leaves what these locks guard whole.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<'a> Loader<'a> {
     pub(crate) fn new(
         prober: &Prober,
         blocks: &'a mut [Block],
-        kinds: &'a mut Kinds,
+        header: &'a mut Header,
         workers: usize,
     ) -> Self {
         let is_few = prober.layout.places_per_key() == 1 && workers as u64 <= FEW_RANGES;
@@ -118,8 +117,8 @@ impl<'a> Loader<'a> {
         Self {
             ranges: blocks.chunks_mut(partition.range_blocks()).map(Mutex::new).collect(),
             partition,
-            filter_kinds: kinds,
-            kinds: AtomicU8::new(0),
+            header,
+            shape: SharedShape::default(),
             seats: (0..workers).map(|_| Seat::default()).collect(),
             seats_taken: AtomicUsize::new(0),
         }
@@ -130,13 +129,17 @@ impl<'a> Loader<'a> {
         let seat = self.seat();
         let idle = &self.seats[seat.unwrap_or(0)].idle;
         let mut lease = Lease { idle, buckets: lock(idle).pop() };
-        let new_buckets = || Buckets::new(&self.partition, BUCKET_BYTES / self.seats.len());
+        let new_buckets = || {
+            Buckets::new(
+                &self.partition,
+                (BUCKET_BYTES / self.seats.len())
+                    .min(self.ranges.len() * self.partition.entry_bytes() * MOST_ENTRIES),
+            )
+        };
         let buckets = lease.buckets.get_or_insert_with(new_buckets);
-        let kinds =
-            buckets.fill(&self.partition, keys, |range, words| self.deliver(seat, range, words));
-        if self.kinds.load(Relaxed) & kinds.0 != kinds.0 {
-            self.kinds.fetch_or(kinds.0, Relaxed);
-        }
+        self.shape.add(
+            buckets.fill(&self.partition, keys, |range, words| self.deliver(seat, range, words)),
+        );
     }
 
     /// Adds every key of a batch, on every thread of the current rayon pool.
@@ -212,7 +215,7 @@ impl Drop for Loader<'_> {
                 waiting.filter(|words| !words.is_empty()).for_each(|words| self.set(range, words));
             }
         });
-        *self.filter_kinds |= Kinds(*self.kinds.get_mut());
+        self.header.record(self.shape.get());
     }
 }
 
@@ -245,7 +248,7 @@ mod tests {
                 let BloomFilter { prober, blocks, header, .. } = &mut filter;
                 pool.install(|| {
                     // Not `par_insert`, which uses no more threads than there are cores.
-                    let loader = Loader::new(prober, blocks, &mut header.kinds, workers);
+                    let loader = Loader::new(prober, blocks, header, workers);
                     let insert = |task| loader.insert_batch(window(&keys, task));
                     for_each_task(tasks(0..KEYS), workers, insert);
                 });

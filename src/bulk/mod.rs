@@ -4,6 +4,7 @@ mod buckets;
 mod loader;
 mod partition;
 mod shared;
+mod spool;
 mod strategy;
 mod threads;
 
@@ -12,8 +13,9 @@ pub use loader::Loader;
 pub(crate) use loader::par_insert;
 pub(crate) use partition::{Partition, Word};
 pub(crate) use shared::RangeLocks;
+pub(crate) use spool::{Count, RANGES, Spool};
 pub(crate) use strategy::workers_for;
 pub(crate) use threads::{
-    PIECE_BLOCKS, TASK_KEYS, cores, for_each_task, map_pieces, par_for_each_batch, tasks,
+    PIECE_BLOCKS, TASK_KEYS, cores, for_each_task, lock, map_pieces, par_for_each_batch, tasks,
     try_each_task, workers,
 };

@@ -3,10 +3,12 @@
 //! A key that has one place in the table can travel whole, as the two words of its digest. Otherwise
 //! each entry travels as one word: its pattern, with the block's offset in its range in the spare bits.
 
+use std::ops::Deref;
+
 use crate::block::{Block, SPARE_PATTERN_BITS};
 use crate::key::{Digest, Keys, Kind, keys_from_fn};
 use crate::layout::{Entries, Layout, PAGE_BLOCKS, Walk};
-use crate::probe::Prober;
+use crate::probe::{Lines, Prober, Settable};
 use crate::simd::Lanes;
 
 /// The bits of an entry that hold its offset.
@@ -57,6 +59,10 @@ impl Partition {
         if self.route == Route::Packed { 1 } else { 2 }
     }
 
+    pub(super) fn entry_bytes(&self) -> usize {
+        self.width() * size_of::<Word>()
+    }
+
     pub(crate) fn range_blocks(&self) -> usize {
         self.range_blocks as usize
     }
@@ -73,6 +79,34 @@ impl Partition {
         let first_block = range as u64 * self.range_blocks;
         let in_range = InRange { layout: self.prober.layout, first_block };
         self.prober.insert_far(in_range, blocks, digests::<2>(words));
+    }
+}
+
+/// Sets those entries of whole digests that fall in `blocks`, which start at `first_block`.
+pub(super) fn set_within(prober: &Prober, first_block: u64, blocks: &mut [Block], words: &[Word]) {
+    let in_range = InRange { layout: prober.layout, first_block };
+    prober.insert_far(in_range, Clipped { blocks, outside: Block::default() }, digests::<2>(words));
+}
+
+/// A part of a table, which ignores what is set in any other.
+struct Clipped<'a> {
+    blocks: &'a mut [Block],
+    outside: Block,
+}
+
+impl Deref for Clipped<'_> {
+    type Target = [Block];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Block] {
+        self.blocks
+    }
+}
+
+impl Lines for Clipped<'_> {
+    #[inline(always)]
+    fn line(&mut self, block: usize) -> impl Settable {
+        self.blocks.get_mut(block).unwrap_or(&mut self.outside)
     }
 }
 

@@ -8,10 +8,11 @@
 use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use super::threads::lock;
 use crate::hash::Digests;
-use crate::key::{Digest, Keys, Kinds, window};
+use crate::key::{Digest, Keys, Shape, window};
 use crate::layout::{Layout, PAGE_BLOCKS};
 use crate::probe::{Lines, Prober, Settable, SharedLine};
 use crate::simd::{Kernel, Lanes};
@@ -49,7 +50,7 @@ impl Lock for Mutex<()> {
 
     #[inline(always)]
     fn take(&self) -> MutexGuard<'_, ()> {
-        self.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(self)
     }
 }
 
@@ -112,12 +113,13 @@ impl<L: Lock> RangeLocks<L> {
         if prober.contains_one(blocks, digest) {
             return false;
         }
-        let entries = prober.layout.entries_of(digest.low, digest.high);
+        let places = prober.layout.places_per_key() as usize;
+        let entries = prober.layout.entries_of(digest.low, digest.high).take(places);
         let ranges = entries.fold(0, |ranges, (block, _)| ranges | 1 << self.range_of(block));
         self.holding(ranges, || prober.insert_one::<true>(&mut blocks, digest))
     }
 
-    /// Sets the bits of a batch, and `new` where a key was new. `record` gets the kinds of keys
+    /// Sets the bits of a batch, and `new` where a key was new. `record` gets the shape of keys
     /// before they are in the table.
     #[inline(always)]
     pub(crate) fn insert(
@@ -126,12 +128,12 @@ impl<L: Lock> RangeLocks<L> {
         blocks: &[impl SharedLine],
         keys: impl Keys,
         mut new: Option<&mut [bool]>,
-        record: impl Fn(Kinds),
+        record: impl Fn(Shape),
     ) {
         let mut run = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         for start in (0..keys.size()).step_by(RUN_KEYS) {
             let positions = start..keys.size().min(start + RUN_KEYS);
-            record(run.digests.refill(&prober.hasher, window(&keys, positions), |_| true));
+            record(run.digests.refill::<true>(&prober.hasher, window(&keys, positions), |_| true));
             self.insert_run(
                 prober,
                 blocks,

@@ -1,7 +1,7 @@
 //! Handing out tasks to the caller's rayon pool.
 
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
@@ -25,6 +25,11 @@ pub(crate) fn cores() -> usize {
     static CORES: LazyLock<Option<usize>> =
         LazyLock::new(|| std::thread::available_parallelism().ok().map(usize::from));
     CORES.unwrap_or_else(rayon::current_num_threads)
+}
+
+/// For locks that guard what a panic in a caller's key leaves whole.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Maps each piece of a table, in parallel if there are enough to repay waking the pool.
@@ -55,7 +60,7 @@ pub(crate) fn for_each_task<T>(
         return tasks.for_each(work);
     }
     let tasks = Mutex::new(tasks);
-    let take = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let take = || lock(&tasks).next();
     let run = || std::iter::from_fn(take).for_each(&work);
     rayon::in_place_scope(|scope| {
         (0..others).for_each(|_| scope.spawn(|_| run()));

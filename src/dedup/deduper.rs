@@ -3,17 +3,19 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use super::clock::Clock;
-use super::stages::{Allowance, Pending, RUN_KEYS, Stages};
+use super::screen::{Screen, Screened};
+use super::stages::{Allowance, Closed, Pending, RUN_KEYS, Stages};
 use super::state::State;
 use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
+use crate::bulk::lock;
 use crate::error::Result;
 use crate::file::WriteLock;
-use crate::hash::KeyHasher;
-use crate::key::{Each, Key, Keys, Kinds, unix_nanoseconds, window};
+use crate::hash::{Digests, KeyHasher};
+use crate::key::{Digest, Each, Key, Keys, Kinds, unix_nanoseconds, window};
 use crate::probe::check_one_answer_per_key;
 
 /// The current rate is worked out again after the keys held have grown by one part in this many.
@@ -53,6 +55,8 @@ pub struct Deduper {
     store: Option<WriteLock>,
     uncommitted: bool,
     pending: Pending,
+    /// What its screens ask.
+    closed: Arc<Mutex<Closed>>,
     /// The refused keys that this batch has emitted again, and the quarter in which it last did.
     repaid: foldhash::HashMap<u128, i64>,
     counts: Counts,
@@ -160,6 +164,7 @@ impl Deduper {
             store,
             uncommitted: false,
             pending: Pending::default(),
+            closed: Arc::default(),
             repaid: foldhash::HashMap::default(),
             counts: Counts::default(),
             first_late_time: None,
@@ -265,6 +270,73 @@ impl Deduper {
         self.finish_batch(first);
     }
 
+    /// Lets other threads do most of the work of judging.
+    pub fn screen(&self) -> Screen {
+        let screen = Screen {
+            hasher: self.hasher,
+            allow_missing: self.allow_missing,
+            closed: self.closed.clone(),
+        };
+        self.update_screens();
+        screen
+    }
+
+    /// [`first_seen`](Self::first_seen), or with `times` [`first_seen_at`](Self::first_seen_at), for
+    /// a batch that its [`screen`](Self::screen) has prepared. The answers are the same.
+    ///
+    /// # Panics
+    ///
+    /// If `times` or `first` is not as long as the batch, or the screen was another deduper's.
+    #[track_caller]
+    pub fn first_screened(
+        &mut self,
+        batch: Screened,
+        times: Option<&[Option<SystemTime>]>,
+        first: &mut [bool],
+    ) {
+        let Screened { hasher, size, kinds, unknown, all } = batch;
+        assert!(
+            hasher.hashing() == self.hasher.hashing(),
+            "the batch was screened for another deduper"
+        );
+        assert_eq!(size, first.len(), "the slice of answers must be as long as the batch of keys");
+        let kinds = self.state.kinds | kinds;
+        let every_key = all.as_ref().unwrap_or(&unknown.digests);
+        let by_position = || {
+            let mut digests: Vec<Option<Digest>> = vec![None; size];
+            every_key.iter().for_each(|(position, digest)| digests[position] = Some(digest));
+            digests
+        };
+        if let Some(times) = times.filter(|_| self.state.rule.window.is_some()) {
+            self.first_seen_at(by_position(), times, first);
+        } else {
+            let quarter = self.advance_to_now();
+            let still_judges = |asked| self.state.closed(quarter).any(|it| Arc::ptr_eq(it, asked));
+            if self.state.refused.is_empty() && unknown.asked.iter().all(still_judges) {
+                mark_keyless(every_key, first);
+                let own = std::mem::replace(&mut self.pending, unknown);
+                self.judge_pending(quarter, first);
+                self.pending = own;
+            } else {
+                self.judge(&by_position(), quarter, first);
+            }
+            self.finish_batch(first);
+        }
+        // Digests by position all pass for text.
+        self.state.kinds = kinds;
+    }
+
+    /// Under record times screens ask nothing, since what judges a record depends on its time.
+    fn update_screens(&self) {
+        if Arc::strong_count(&self.closed) == 1 {
+            return;
+        }
+        let has_own_clock = self.state.rule.window.is_none() || self.state.latest_arrival.is_some();
+        let quarter = self.state.timeline.position().front.unwrap_or(0);
+        *lock(&self.closed) =
+            self.state.closed(quarter).filter(|_| has_own_clock).cloned().collect();
+    }
+
     /// The time of the first record that came more than a window behind the stream, too late to be
     /// judged against the keys before it.
     pub fn first_late_time(&self) -> Option<SystemTime> {
@@ -336,7 +408,7 @@ impl Deduper {
         if self.state.latest_arrival.is_none() {
             return self.state.timeline.position().front;
         }
-        let now = unix_nanoseconds(self.clock.lock().unwrap_or_else(PoisonError::into_inner).now());
+        let now = unix_nanoseconds(lock(&self.clock).now());
         (as_arrival(now) >= self.state.latest_arrival).then(|| quarter_of(now, length))
     }
 
@@ -363,8 +435,10 @@ impl Deduper {
             self.state.kinds |= self
                 .pending
                 .digests
-                .refill(&self.hasher, run, |parts| parts.identify(allow_missing));
+                .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
+                .kinds();
             let keyless = (first.len() - self.pending.len()) as u64;
+            mark_keyless(&self.pending.digests, first);
             self.judge_pending(quarter, first);
             new_keys += count_true(first) - keyless;
         }
@@ -373,10 +447,6 @@ impl Deduper {
 
     fn judge_pending(&mut self, quarter: i64, first: &mut [bool]) {
         let Self { state, pending, repaid, .. } = self;
-        first.fill(pending.len() < first.len());
-        if pending.len() < first.len() {
-            pending.mark(first, false);
-        }
         if pending.len() <= FEW_KEYS {
             pending.digests.iter().for_each(|(_, digest)| state.prefetch(digest, quarter));
         }
@@ -439,8 +509,17 @@ impl Deduper {
         self.repaid.clear();
         self.repaid.shrink_to_fit();
         self.state.forget_expired_refusals();
+        self.update_screens();
         self.counts.read += first.len() as u64;
         self.counts.emitted += count_true(first);
+    }
+}
+
+/// Makes `first` true at the positions that have no key, and false at the others.
+fn mark_keyless(keys: &Digests, first: &mut [bool]) {
+    first.fill(keys.len() < first.len());
+    if keys.len() < first.len() {
+        keys.positions().iter().for_each(|&position| first[position as usize] = false);
     }
 }
 

@@ -56,7 +56,7 @@ impl GrowingFilter {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
         for (start, new) in (0..).step_by(RUN_KEYS).zip(new.chunks_mut(RUN_KEYS)) {
-            self.pending.digests.refill(
+            self.pending.digests.refill::<false>(
                 &self.hasher,
                 window(&keys, start..start + new.len()),
                 |_| true,

@@ -1,5 +1,7 @@
 //! Growth: a chain of filters, each opened when the last is full, under one budget of rate.
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{Digests, Hashing, KeyHasher};
@@ -53,7 +55,8 @@ impl Allowance {
 
 #[derive(Clone, Debug)]
 pub(super) struct Stage {
-    pub(super) filter: BloomFilter,
+    /// Shared with screens once it no longer changes.
+    pub(super) filter: Arc<BloomFilter>,
     pub(super) count: u64,
 }
 
@@ -68,10 +71,15 @@ impl Stage {
     }
 }
 
+/// The filters of stages that take no more keys.
+pub(super) type Closed = Vec<Arc<BloomFilter>>;
+
 /// The keys of a batch that no filter has claimed yet, in their order.
 #[derive(Debug, Default)]
 pub(super) struct Pending {
     pub(super) digests: Digests,
+    /// The filters that are known not to hold them.
+    pub(super) asked: Closed,
     answers: Vec<bool>,
 }
 
@@ -85,7 +93,10 @@ impl Pending {
     }
 
     /// Drops the keys that `filter` holds.
-    fn drop_known(&mut self, filter: &BloomFilter) {
+    pub(super) fn drop_known(&mut self, filter: &Arc<BloomFilter>) {
+        if self.len() == 0 || self.asked.iter().any(|asked| Arc::ptr_eq(asked, filter)) {
+            return;
+        }
         self.answers.resize(self.len(), false);
         filter.contains_batch(self.digests.first(self.len()), &mut self.answers);
         if self.answers.contains(&true) {
@@ -97,7 +108,11 @@ impl Pending {
     fn insert_into(&mut self, stage: &mut Stage, new: &mut [bool]) {
         let taken = stage.room().min(self.len() as u64) as usize;
         self.answers.resize(taken, false);
-        stage.filter.insert_new_batch(self.digests.first(taken), &mut self.answers);
+        if taken == 0 {
+            return;
+        }
+        Arc::make_mut(&mut stage.filter)
+            .insert_new_batch(self.digests.first(taken), &mut self.answers);
         for (&position, &is_new) in self.digests.positions().iter().zip(&self.answers) {
             new[position as usize] = is_new;
         }
@@ -117,7 +132,11 @@ pub(super) fn find_known(
     found.fill(false);
     let mut pending = Pending::default();
     for (start, found) in (0..).step_by(RUN_KEYS).zip(found.chunks_mut(RUN_KEYS)) {
-        pending.digests.refill(hasher, window(&keys, start..start + found.len()), &accepts);
+        pending.digests.refill::<false>(
+            hasher,
+            window(&keys, start..start + found.len()),
+            &accepts,
+        );
         pending.mark(found, true);
         drop_known(&mut pending);
         pending.mark(found, false);
@@ -225,16 +244,12 @@ impl Stages {
             check_available_memory(plan.bytes())?;
         }
         let filter = BloomFilter::like(&Header::new(self.hashing, &plan))?;
-        self.stages.push(Stage { filter, count: 0 });
+        self.stages.push(Stage { filter: filter.into(), count: 0 });
         Ok(plan.bytes())
     }
 }
 
 /// Newest first: it is the largest, and repeats tend to be recent.
 fn drop_known(stages: &[Stage], pending: &mut Pending) {
-    for stage in stages.iter().rev() {
-        if pending.len() > 0 {
-            pending.drop_known(&stage.filter);
-        }
-    }
+    stages.iter().rev().for_each(|stage| pending.drop_known(&stage.filter));
 }

@@ -1,8 +1,9 @@
 //! What a deduper remembers, and its file: a header, a directory, and a filter for each stage.
 //! `docs/format.md` is the specification.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -10,13 +11,14 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::refused::Refused;
 use super::stages::{MAX_STAGES, Stage, Stages, find_known};
-use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline};
+use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline, in_reach};
 use crate::block::{BLOCK_BYTES, plain_data};
 use crate::error::Result;
 use crate::file::format::{
     FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
 };
 use crate::file::{WriteLock, replace, with_stored};
+use crate::filter::BloomFilter;
 use crate::hash::{Hashing, KeyHasher};
 use crate::key::{Digest, Keys, Kind, Kinds};
 use crate::layout::check_rate;
@@ -141,6 +143,23 @@ impl State {
         }
     }
 
+    /// The filters that judge a record of `quarter` and will take no more keys, newest first.
+    pub(super) fn closed(&self, quarter: i64) -> impl Iterator<Item = &Arc<BloomFilter>> {
+        let judges =
+            self.timeline.generations.iter().rev().filter(move |it| in_reach(it.quarter, quarter));
+        judges.flat_map(move |generation| {
+            // Arrival time never returns to an earlier generation, but a record's own time may.
+            let is_past = generation.quarter < quarter && self.latest_arrival.is_some();
+            generation
+                .stages
+                .stages
+                .iter()
+                .rev()
+                .skip(usize::from(!is_past))
+                .map(|stage| &stage.filter)
+        })
+    }
+
     /// A refused key that no generation holds is first anyway, and may never be retried.
     pub(super) fn forget_expired_refusals(&mut self) {
         if !std::mem::take(&mut self.timeline.has_freed) {
@@ -153,7 +172,10 @@ impl State {
     }
 
     pub(super) fn save(&self, lock: &WriteLock) -> Result<()> {
-        replace(lock, FileType::DedupState, self.rule.hashing.algorithm, |out| self.write_to(out))
+        replace(lock, FileType::DedupState, self.rule.hashing.algorithm, |file| {
+            let mut out = BufWriter::new(file);
+            self.write_to(&mut out).and_then(|()| out.flush())
+        })
     }
 
     pub(super) fn load(path: &Path) -> Result<Self> {
@@ -243,7 +265,7 @@ impl State {
                 Some(index) => &mut generations[index].stages,
                 None => &mut state.timeline.push(quarter, state.rule.stages(None)).stages,
             };
-            stages.stages.push(Stage { filter, count });
+            stages.stages.push(Stage { filter: filter.into(), count });
             if !belongs || stages.unspent_rate() <= 0.0 || padding.iter().any(|&byte| byte != 0) {
                 return Err(stored.damaged("a stage does not belong to it"));
             }

@@ -1,7 +1,7 @@
 //! Filters as bytes: a header, the blocks, and a checksum for each 2 MiB piece of them.
 //! `docs/format.md` is the specification.
 
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::mem::offset_of;
 
 use bytemuck::Pod;
@@ -13,7 +13,7 @@ use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kind, Kinds, Normalization};
+use crate::key::{Kind, Kinds, Normalization, Shape, StoredShape};
 use crate::layout::{Header, Layout, PAGE_BLOCKS, Spec};
 use crate::memory::Blocks;
 
@@ -228,7 +228,8 @@ plain_data! {
         rate: f64,
         /// Of the pieces' checksums, which ties the body to this header.
         body_checksum: u64,
-        unused: [u64; 5],
+        shape: StoredShape,
+        unused: [u64; 2],
     }
 }
 
@@ -238,7 +239,7 @@ pub(crate) fn write_header(
     body_checksum: u64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let Header { spec, capacity, rate, kinds } = *header;
+    let Header { spec, capacity, rate, kinds, shape } = *header;
     let fields = FilterFields {
         hashing: HashingFields::new(spec.hashing(), kinds),
         blocks: spec.blocks,
@@ -246,7 +247,8 @@ pub(crate) fn write_header(
         capacity,
         rate,
         body_checksum,
-        unused: [0; 5],
+        shape: shape.to_stored(kinds),
+        unused: [0; 2],
     };
     write_envelope(FileType::Filter, spec.paged, fields, out)
 }
@@ -327,7 +329,13 @@ impl<'a> Image<'a> {
         let (hashing, kinds) = fields.hashing.decode(&stored)?;
         let blocks_per_key = fields.blocks_per_key.try_into().unwrap_or(0);
         let spec = Spec::new(hashing, Layout { blocks: fields.blocks, blocks_per_key, paged });
-        let header = Header { spec, capacity: fields.capacity, rate: fields.rate, kinds };
+        let header = Header {
+            spec,
+            capacity: fields.capacity,
+            rate: fields.rate,
+            kinds,
+            shape: Shape::from_stored(fields.shape, kinds),
+        };
         header.check_in_range().map_err(|error| stored.damaged(error))?;
         Ok((header, fields.body_checksum))
     }
@@ -375,44 +383,11 @@ impl<'a> Image<'a> {
     }
 }
 
-/// Writes a filter file whose blocks are never all at hand, and so its header last.
-pub(super) struct PieceWriter<W> {
-    out: W,
-    checksums: Vec<u64>,
-}
-
-impl<W: Write + Seek> PieceWriter<W> {
-    pub(super) fn new(mut out: W, spec: &Spec) -> io::Result<Self> {
-        // The magic lets the next writer know the file for ours, if this one is killed.
-        out.write_all(&MAGIC)?;
-        out.write_all(&vec![0; body_offset(spec) - MAGIC.len()])?;
-        Ok(Self { out, checksums: Vec::new() })
-    }
-
-    /// `blocks` are whole pieces, unless they are the last.
-    pub(super) fn write(&mut self, blocks: &[Block]) -> io::Result<()> {
-        self.checksums.extend(checksums_of(blocks, self.checksums.len()));
-        self.out.write_all(bytemuck::cast_slice(blocks))
-    }
-
-    pub(super) fn finish(mut self, header: &Header) -> io::Result<()> {
-        let checksums: &[u8] = bytemuck::cast_slice(&self.checksums);
-        self.out.write_all(checksums)?;
-        self.out.rewind()?;
-        write_header(header, xxh3_64(checksums), &mut self.out)
-    }
-}
-
-/// The checksum of each piece of `blocks`, the first of which has the index `first`.
-fn checksums_of(blocks: &[Block], first: usize) -> Vec<u64> {
-    let pieces = (first..).zip(bytemuck::cast_slice(blocks).chunks(PIECE_BYTES));
-    map_pieces(pieces, |(index, piece)| piece_checksum(index, piece))
-}
-
 impl BloomFilter {
     /// Writes the bytes of a filter file to `out`.
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
-        let checksums = checksums_of(&self.blocks, 0);
+        let pieces = bytemuck::cast_slice(&self.blocks).chunks(PIECE_BYTES).enumerate();
+        let checksums = map_pieces(pieces, |(index, piece)| piece_checksum(index, piece));
         let checksums: &[u8] = bytemuck::cast_slice(&checksums);
         write_header(&self.header, xxh3_64(checksums), &mut out)?;
         out.write_all(&vec![0; body_offset(&self.header.spec) - HEADER_BYTES])?;

@@ -8,10 +8,11 @@ use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::Mmap;
 
 use super::format::{Checksums, Image, PIECE_BYTES, Stored, body_offset};
-use super::store::{provenance_of, with_stored};
+use super::piecewise::write_copied;
+use super::store::{provenance_of, save_filter, with_stored};
 use super::view::FilterView;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
@@ -59,30 +60,42 @@ impl MappedFilter {
     /// file by rename, as [`BloomFilter::save`] does, is safe at any time.
     pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self> {
         with_stored(path.as_ref(), |stored, file| {
-            let failed = || Error::io(stored.origin);
-            let provenance = provenance_of(path.as_ref(), file).mapped_from(
-                file.try_clone().map_err(failed())?,
-                stored.origin,
-                Stamp::of(file).map_err(failed())?,
-            );
-            let Image { header, checksums, .. } = Image::whole(stored)?;
+            let (origin, provenance) = (stored.origin, provenance_of(path.as_ref(), file));
+            let [file, watched] = [(); 2].map(|()| file.try_clone().map_err(Error::io(origin)));
+            let (file, watched) = (file?, watched?);
+            let stamp = Stamp::of(&file).map_err(Error::io(origin))?;
             // SAFETY: the caller promises that the file stays as it is.
-            let map = unsafe { MmapOptions::new().len(stored.length as usize).map(file) };
-            let map = map.map_err(failed())?;
-            // Only advice. Without it, the system reads megabytes around each page that it lacks.
-            #[cfg(unix)]
-            let _ = map.advise(memmap2::Advice::Random);
-            Ok(Self {
-                header,
-                prober: Prober::new(&header.spec)?,
-                map,
-                file: file.try_clone().map_err(failed())?,
-                origin: stored.origin.into(),
-                provenance,
-                verified: (0..checksums.pieces()).map(|_| AtomicBool::new(false)).collect(),
-                unverified: AtomicUsize::new(checksums.pieces()),
-                checksums,
-            })
+            unsafe {
+                Self::of_file(file, origin.into(), provenance.mapped_from(watched, origin, stamp))
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The file must not change.
+    pub(super) unsafe fn of_file(
+        file: File,
+        origin: String,
+        provenance: Provenance,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise is the one that a map needs.
+        let map = unsafe { Mmap::map(&file) }.map_err(Error::io(&origin))?;
+        // Only advice. Without it, the system reads megabytes around each page that it lacks.
+        #[cfg(unix)]
+        let _ = map.advise(memmap2::Advice::Random);
+        let stored = Stored { bytes: &file, length: map.len() as u64, origin: &origin };
+        let Image { header, checksums, .. } = Image::whole(stored)?;
+        Ok(Self {
+            header,
+            prober: Prober::new(&header.spec)?,
+            map,
+            file,
+            origin,
+            provenance,
+            verified: (0..checksums.pieces()).map(|_| AtomicBool::new(false)).collect(),
+            unverified: AtomicUsize::new(checksums.pieces()),
+            checksums,
         })
     }
 
@@ -135,11 +148,17 @@ impl MappedFilter {
 
     /// What [`BloomFilter::load`] gives for this file, even if its name now leads to another.
     pub fn load(&self) -> Result<BloomFilter> {
-        let stored =
-            Stored { bytes: &self.file, length: self.map.len() as u64, origin: &self.origin };
-        let filter = Image::whole(stored).and_then(|image| image.load());
+        let filter = self.image().and_then(|image| image.load());
         self.check_file()?;
         Ok(BloomFilter { provenance: self.provenance.for_copy(), ..filter? })
+    }
+
+    /// Like [`BloomFilter::save`], verifying each piece on its way, in 2 MiB of memory.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (image, spec) = (self.check_file().and_then(|()| self.image())?, self.header.spec);
+        save_filter(path.as_ref(), &self.provenance, spec.hash, |file| {
+            write_copied(file, spec, |index, piece| image.read_piece(index, piece), || self.header)
+        })
     }
 
     /// What [`BloomFilter::open_mapped`] gives for this file.
@@ -153,6 +172,14 @@ impl MappedFilter {
         self.checksums.verify_all(bytemuck::cast_slice(&blocks), &self.origin)?;
         let provenance = self.provenance.clone();
         Ok(BloomFilter { header: self.header, prober: self.prober, blocks, provenance })
+    }
+
+    fn image(&self) -> Result<Image<'_>> {
+        Image::whole(Stored {
+            bytes: &self.file,
+            length: self.map.len() as u64,
+            origin: &self.origin,
+        })
     }
 
     #[inline]

@@ -5,6 +5,7 @@ pub(crate) mod format;
 mod leftovers;
 mod lock;
 mod mapped;
+mod piecewise;
 mod store;
 mod stream;
 mod view;

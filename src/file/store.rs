@@ -1,16 +1,17 @@
 //! Opening files, and replacing them atomically.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use super::access::{self, Secret};
 use super::lock::{self, WriteLock};
+use super::piecewise::PieceWriter;
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::file::format::{FileType, HEADER_BYTES, Image, PieceWriter, Stored, claims_secret_seed};
-use crate::filter::{AtomicBloomFilter, BloomFilter, Combine};
+use crate::file::format::{FileType, HEADER_BYTES, Image, Stored, claims_secret_seed};
+use crate::filter::{BloomFilter, Combine};
 use crate::hash::HashAlgorithm;
 use crate::layout::Header;
 use crate::memory::Blocks;
@@ -33,12 +34,12 @@ pub(crate) fn with_stored<T>(
 
 /// Replaces the locked file with what `write` writes, or else leaves it as it was. `hash` tells
 /// whether that includes a secret.
-pub(crate) fn replace(
+pub(crate) fn replace<T>(
     lock: &WriteLock,
     file_type: FileType,
     hash: HashAlgorithm,
-    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-) -> Result<()> {
+    write: impl FnOnce(&File) -> io::Result<T>,
+) -> Result<T> {
     file_type.check_replaceable(&lock.target)?;
     let secret = match hash {
         HashAlgorithm::SipHash => match read_start(&lock.target) {
@@ -49,11 +50,10 @@ pub(crate) fn replace(
     };
     let save = || {
         let file = access::open_replacement(&lock.target, secret)?;
-        let mut buffered = BufWriter::new(file.as_file());
-        write(&mut buffered)?;
+        let written = write(file.as_file())?;
         // Where the file has no name until the commit, a kill during this long sync leaves nothing.
-        buffered.into_inner()?.sync_data()?;
-        file.commit()
+        file.sync_data()?;
+        file.commit().map(|()| written)
     };
     save().map_err(|error| error.downcast().unwrap_or_else(Error::io(&lock.name)))
 }
@@ -107,39 +107,21 @@ impl Header {
     }
 }
 
-fn save_filter(
+pub(super) fn save_filter<T>(
     path: &Path,
     provenance: &Provenance,
     hash: HashAlgorithm,
-    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-) -> Result<()> {
+    write: impl FnOnce(&File) -> io::Result<T>,
+) -> Result<T> {
     FileType::Filter.check_replaceable(path)?;
     let lock = WriteLock::for_saving(path)?;
     provenance.guard_save(&lock.target, path, || {
-        replace(&lock, FileType::Filter, hash, |out| {
+        replace(&lock, FileType::Filter, hash, |file| {
             provenance.check_map().map_err(io::Error::other)?;
-            write(out)?;
-            provenance.check_map().map_err(io::Error::other)
+            let written = write(file)?;
+            provenance.check_map().map(|()| written).map_err(io::Error::other)
         })
     })
-}
-
-impl AtomicBloomFilter {
-    /// [`BloomFilter::save`] while inserts go on, in 2 MiB of memory. The file holds every key that
-    /// was added before the call.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let spec = self.header().spec;
-        let mut buffer = Blocks::zeroed(spec.blocks.min(PIECE_BLOCKS as u64))?;
-        save_filter(path.as_ref(), &self.provenance, spec.hash, |out| {
-            let mut writer = PieceWriter::new(out, &spec)?;
-            for (index, start) in (0..spec.blocks).step_by(PIECE_BLOCKS).enumerate() {
-                let piece = &mut buffer[..PIECE_BLOCKS.min((spec.blocks - start) as usize)];
-                self.copy_piece(index, piece);
-                writer.write(piece)?;
-            }
-            writer.finish(&self.header())
-        })
-    }
 }
 
 impl BloomFilter {
@@ -151,8 +133,11 @@ impl BloomFilter {
     /// loaded from `path` and another writer has changed that since, it fails with
     /// [`Error::Mismatch`]: take the [`union`](Self::union) with the file's filter, and save again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        save_filter(path.as_ref(), &self.provenance, self.header.spec.hash, |out| {
-            self.write_to(out)
+        save_filter(path.as_ref(), &self.provenance, self.header.spec.hash, |file| {
+            let writer = PieceWriter::new(file, self.header.spec)?;
+            let mut pieces = self.blocks.chunks(PIECE_BLOCKS).enumerate();
+            pieces.try_for_each(|(index, piece)| writer.write(index, piece))?;
+            writer.finish(&self.header)
         })
     }
 
@@ -185,7 +170,7 @@ impl BloomFilter {
             map_pieces(self.blocks.chunks_mut(PIECES_PER_TASK * PIECE_BLOCKS).enumerate(), merge)
                 .into_iter()
                 .collect::<Result<()>>()?;
-            self.header.kinds = how.kinds(self.header.kinds, image.header.kinds);
+            how.headers(&mut self.header, &image.header);
             Ok(self)
         })
     }

@@ -87,7 +87,7 @@ impl<R: Read> FilterReader<R> {
         {
             return Err(Error::damaged_file(&self.origin, "bytes follow its end"));
         }
-        filter.header.kinds = how.kinds(filter.header.kinds, self.header.kinds);
+        how.headers(&mut filter.header, &self.header);
         Ok(filter)
     }
 

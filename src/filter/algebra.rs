@@ -6,7 +6,8 @@ use super::BloomFilter;
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::Result;
-use crate::key::Kinds;
+use crate::key::Shape;
+use crate::layout::Header;
 
 /// How [`BloomFilter::merge_file`] combines two filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,11 +29,11 @@ impl Combine {
         }
     }
 
-    pub(crate) fn kinds(self, ours: Kinds, theirs: Kinds) -> Kinds {
-        match self {
-            Self::Union => ours | theirs,
-            Self::Intersection => ours & theirs,
-        }
+    pub(crate) fn headers(self, ours: &mut Header, theirs: &Header) {
+        *ours = ours.holding(match self {
+            Self::Union => ours.shape | theirs.shape,
+            Self::Intersection => ours.shape & theirs.shape,
+        });
     }
 }
 
@@ -52,7 +53,7 @@ impl BloomFilter {
     /// Removes every key.
     pub fn clear(&mut self) {
         map_pieces(self.blocks.chunks_mut(PIECE_BLOCKS), bytemuck::fill_zeroes);
-        self.header.kinds = Kinds::default();
+        self.header = self.header.holding(Shape::default());
     }
 
     fn combine(&mut self, other: &Self, how: Combine) -> Result<()> {
@@ -61,7 +62,7 @@ impl BloomFilter {
             self.blocks.chunks_mut(PIECE_BLOCKS).zip(other.blocks.chunks(PIECE_BLOCKS)),
             |(ours, theirs)| how.blocks(ours, theirs),
         );
-        self.header.kinds = how.kinds(self.header.kinds, other.header.kinds);
+        how.headers(&mut self.header, &other.header);
         self.provenance.absorb(&other.provenance);
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The filter that any number of threads write at once.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::{BloomFilter, Estimate, answer_in_batches, for_each_batch, matching, par_contains};
 use crate::block::Block;
@@ -11,7 +10,7 @@ use crate::bulk::{
 };
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kinds, window};
+use crate::key::{Key, Keys, Shape, SharedShape, window};
 use crate::layout::Header;
 use crate::memory::{Blocks, SharedBlocks};
 use crate::probe::{Prober, check_one_answer_per_key};
@@ -34,7 +33,8 @@ use crate::provenance::Provenance;
 /// ```
 pub struct AtomicBloomFilter {
     header: Header,
-    kinds: AtomicU8,
+    /// Of the keys that have come since `header` was a plain filter's.
+    shape: SharedShape,
     prober: Prober,
     blocks: SharedBlocks,
     pub(crate) provenance: Provenance,
@@ -50,7 +50,7 @@ impl AtomicBloomFilter {
 
     /// The spec, capacity, rate and kinds of key.
     pub fn header(&self) -> Header {
-        Header { kinds: Kinds(self.kinds.load(Relaxed)), ..self.header }
+        self.header.holding(self.header.shape | self.shape.get())
     }
 
     /// Hashes keys as this filter does.
@@ -68,8 +68,10 @@ impl AtomicBloomFilter {
     /// one is told so, unless the key is a false positive.
     #[inline]
     pub fn insert_new(&self, key: impl Key) -> bool {
-        self.record(key.canonical().kind().into());
-        self.locks.insert_one(&self.prober, &self.blocks, self.prober.hasher.digest(key))
+        let (digest, mut shape) = (self.prober.hasher.digest(key), Shape::default());
+        shape.note(digest);
+        self.shape.add(shape);
+        self.locks.insert_one(&self.prober, &self.blocks, digest)
     }
 
     /// See [`BloomFilter::contains`].
@@ -80,7 +82,7 @@ impl AtomicBloomFilter {
 
     /// Adds every key of a batch.
     pub fn insert_batch(&self, keys: impl Keys) {
-        self.locks.insert(&self.prober, &self.blocks, keys, None, |kinds| self.record(kinds));
+        self.locks.insert(&self.prober, &self.blocks, keys, None, |shape| self.shape.add(shape));
     }
 
     /// [`insert_new`](Self::insert_new) for each key in order.
@@ -92,7 +94,8 @@ impl AtomicBloomFilter {
     pub fn insert_new_batch(&self, keys: impl Keys, new: &mut [bool]) {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
-        self.locks.insert(&self.prober, &self.blocks, keys, Some(new), |kinds| self.record(kinds));
+        self.locks
+            .insert(&self.prober, &self.blocks, keys, Some(new), |shape| self.shape.add(shape));
     }
 
     /// Adds the keys of an iterator at batch speed.
@@ -163,14 +166,6 @@ impl AtomicBloomFilter {
         let blocks = &self.blocks[index * PIECE_BLOCKS..];
         copy.iter_mut().zip(blocks).for_each(|(copy, block)| *copy = Block(block.words()));
     }
-
-    /// Reads first, so that threads do not fight over a cache line that hardly ever changes.
-    #[inline]
-    fn record(&self, kinds: Kinds) {
-        if self.kinds.load(Relaxed) & kinds.0 != kinds.0 {
-            self.kinds.fetch_or(kinds.0, Relaxed);
-        }
-    }
 }
 
 impl From<BloomFilter> for AtomicBloomFilter {
@@ -178,7 +173,7 @@ impl From<BloomFilter> for AtomicBloomFilter {
         Self {
             header,
             locks: RangeLocks::new(prober.layout, cores()),
-            kinds: AtomicU8::new(header.kinds.0),
+            shape: SharedShape::default(),
             prober,
             blocks: SharedBlocks::new(blocks),
             provenance,

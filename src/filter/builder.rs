@@ -98,6 +98,11 @@ impl Builder {
         }
     }
 
+    /// The header of what [`build`](Self::build) would give. A random seed is drawn anew.
+    pub fn header(&self, capacity: u64) -> Result<Header> {
+        Ok(Header::new(self.hashing()?, &self.plan(capacity)?))
+    }
+
     /// An empty filter for `capacity` distinct keys.
     pub fn build(&self, capacity: u64) -> Result<BloomFilter> {
         self.build_planned(&self.plan(capacity)?)

@@ -1,34 +1,32 @@
-//! Building a filter when the number of distinct keys is known only at the end.
+//! Building a filter from spooled keys: when their number is known only at the end, or when the
+//! filter does not fit in memory.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::fmt;
+use std::path::PathBuf;
 
-use positioned_io::{ReadAt, WriteAt};
-use rayon::prelude::*;
-
-use super::{BloomFilter, Builder, for_each_batch};
-use crate::bulk::{tasks, try_each_task, workers, workers_for};
+use super::{BloomFilter, Builder, Estimate, for_each_batch};
+use crate::block::BLOCK_BYTES;
+use crate::bulk::{Count, PIECE_BLOCKS, RANGES, Spool, tasks, try_each_task, workers, workers_for};
 use crate::error::{Error, Result};
 use crate::hash::KeyHasher;
-use crate::key::{Digest, Key, Keys, Kind, Kinds, digest_bits, window};
-use crate::layout::PAGE_BLOCKS;
+use crate::key::{Key, Keys, Kind, Shape, window};
+use crate::layout::{Header, Layout, PAGE_BLOCKS, Plan};
+use crate::machine::check_available_memory;
 
-/// Digests beyond this many (64 MiB) go to a temporary file.
-const MEMORY_DIGESTS: usize = 4 << 20;
+/// Digests beyond this go to temporary files.
+const MEMORY_BYTES: usize = 64 << 20;
 
-/// The sample holds half of this or more, for a standard error of at most 0.8%.
-const SAMPLE_DIGESTS: usize = 32 << 10;
+/// Below this, buckets and one piece of the table leave no room for the program itself.
+const LEAST_MAX_MEMORY: u64 = 32_000_000;
 
-/// Puts the capacity more than five standard errors above the count, and more below 1.15 times it.
+/// Puts the capacity nine standard errors above the count, and more below 1.15 times it.
 const HEADROOM: f64 = 1.05;
 
-/// Takes keys from any number of threads, then builds a filter with 1 to 1.15 times as much
-/// capacity as there were distinct keys.
+/// Takes keys from any number of threads, and builds their filter afterwards. That needs no count,
+/// and with [`save`](Self::save) only a part of the filter is ever in memory.
 ///
-/// It keeps a 16-byte digest per key: the first 64 MiB in memory, the rest in a temporary file
-/// that has no name, and so is gone however the process ends.
+/// It keeps a 16-byte digest per key: the first 64 MiB in memory, the rest in temporary files
+/// that have no name, and so are gone however the process ends.
 ///
 /// ```
 /// use bloomline::{BloomFilter, Collector};
@@ -39,130 +37,195 @@ const HEADROOM: f64 = 1.05;
 /// assert_eq!(filter.header().capacity, 2);
 /// # Ok::<(), bloomline::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct Collector {
-    builder: Builder,
-    hasher: KeyHasher,
-    /// With none, every digest stays in memory.
-    folder: Option<PathBuf>,
-    /// A digest is sampled if this many of its lowest bits are clear.
-    sample_bits: AtomicU32,
-    state: Mutex<State>,
+    size: Size,
+    pub(crate) spool: Spool,
+    max_memory: Option<u64>,
 }
 
-#[derive(Debug, Default)]
-struct State {
-    kinds: Kinds,
-    count: u64,
-    sample: foldhash::HashSet<u128>,
-    in_memory: Vec<Vec<u128>>,
-    spool: Option<File>,
-    spooled: usize,
+#[derive(Clone, Copy, Debug)]
+enum Size {
+    ForItsKeys(Builder),
+    Like(Header),
+}
+
+/// How a table is cut into segments, each of which one worker builds from the spool.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Segments {
+    /// Whole pieces.
+    pub(crate) blocks: usize,
+    pub(crate) workers: usize,
+}
+
+impl Segments {
+    /// For a table of which `memory_bytes` may be at hand at once.
+    pub(crate) fn new(layout: Layout, memory_bytes: u64, workers: usize) -> Self {
+        let affordable = memory_bytes / BLOCK_BYTES as u64;
+        // A segment reads all of each range that it has a part of, and in a flat table, of all.
+        let least = if layout.places_per_key() > 1 {
+            layout.blocks
+        } else {
+            2 * layout.blocks / RANGES as u64
+        };
+        let workers = (affordable / least.max(PIECE_BLOCKS as u64)).clamp(1, workers as u64);
+        let wanted = least.max(layout.blocks / (8 * workers)).div_ceil(PIECE_BLOCKS as u64);
+        let pieces = wanted.min(affordable / workers / PIECE_BLOCKS as u64).max(1);
+        Self { blocks: pieces as usize * PIECE_BLOCKS, workers: workers as usize }
+    }
 }
 
 impl Collector {
-    /// A collector for a filter with these settings, which spools into `folder` if it has to.
+    /// For a filter with these settings, and 1 to 1.15 times as much capacity as there are distinct
+    /// keys. It spools into `folder` if it has to.
     pub fn new(builder: Builder, folder: impl Into<PathBuf>) -> Result<Self> {
-        Self::spooling_in(builder, Some(folder.into()))
+        Self::for_its_keys(builder, Some(folder.into()))
     }
 
-    fn spooling_in(builder: Builder, folder: Option<PathBuf>) -> Result<Self> {
+    /// For the filter that [`BloomFilter::like`] would make of `header`.
+    pub fn like(header: &Header, folder: impl Into<PathBuf>) -> Result<Self> {
+        header.check_in_range()?;
+        let spool = Spool::new(header.spec.hashing().hasher()?, Some(folder.into()), MEMORY_BYTES);
+        Ok(Self { size: Size::Like(*header), spool, max_memory: None })
+    }
+
+    fn for_its_keys(builder: Builder, folder: Option<PathBuf>) -> Result<Self> {
         let hashing = builder.plan(1).and(builder.hashing())?;
-        Ok(Self {
-            builder: builder.seed(hashing.seed),
-            hasher: hashing.hasher()?,
-            folder,
-            sample_bits: AtomicU32::new(0),
-            state: Mutex::default(),
-        })
+        let spool = Spool::new(hashing.hasher()?, folder, MEMORY_BYTES);
+        Ok(Self { size: Size::ForItsKeys(builder.seed(hashing.seed)), spool, max_memory: None })
+    }
+
+    /// Keeps the digests in memory, and the part of the table that is being built, within three
+    /// quarters of `bytes`, which leaves the rest to the program. It must be 32 MB or more.
+    pub fn max_memory(mut self, bytes: u64) -> Result<Self> {
+        if bytes < LEAST_MAX_MEMORY {
+            let message = format!("a build needs at least 32 MB of memory, not {bytes} bytes");
+            return Err(Error::InvalidParameter(message));
+        }
+        self.spool.limit_memory((bytes / 8).min(MEMORY_BYTES as u64) as usize);
+        Ok(Self { max_memory: Some(bytes), ..self })
     }
 
     /// Hashes keys as the finished filter does.
     pub fn hasher(&self) -> &KeyHasher {
-        &self.hasher
+        self.spool.hasher()
+    }
+
+    /// That of the keys so far.
+    pub fn shape(&self) -> Shape {
+        self.spool.shape.get()
+    }
+
+    /// See [`BloomFilter::declare_kind`].
+    pub fn declare_kind(&self, kind: Kind) {
+        self.spool.shape.add(kind.into());
     }
 
     /// Takes every key of a batch, on the calling thread.
     pub fn insert_batch(&self, keys: impl Keys) -> Result<()> {
-        tasks(0..keys.size()).try_for_each(|positions| self.insert_task(window(&keys, positions)))
+        tasks(0..keys.size()).try_for_each(|positions| self.spool.insert(window(&keys, positions)))
     }
 
     /// Takes every key of a batch, on every thread of the current rayon pool.
     pub fn par_insert(&self, keys: impl Keys + Sync) -> Result<()> {
         try_each_task(tasks(0..keys.size()), workers_for(keys.size()), |task| {
-            self.insert_task(window(&keys, task))
+            self.spool.insert(window(&keys, task))
         })
     }
 
-    fn insert_task(&self, keys: impl Keys) -> Result<()> {
-        let mut digests = Vec::with_capacity(keys.size());
-        let kinds = self.hasher.for_each_digest(keys, |_, bits, _| digests.push(bits));
-        let coarsest = self.sample_bits.load(Relaxed);
-        let candidates: Vec<u128> =
-            digests.iter().copied().filter(|bits| bits.trailing_zeros() >= coarsest).collect();
-
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut sample_bits = self.sample_bits.load(Relaxed);
-        state
-            .sample
-            .extend(candidates.into_iter().filter(|bits| bits.trailing_zeros() >= sample_bits));
-        if sample_bits == 0 && state.sample.len() > SAMPLE_DIGESTS {
-            let so_far = state.sample.iter().copied().collect();
-            state.in_memory.push(so_far);
-        }
-        while state.sample.len() > SAMPLE_DIGESTS {
-            sample_bits += 1;
-            state.sample.retain(|bits| bits.trailing_zeros() >= sample_bits);
-        }
-        self.sample_bits.store(sample_bits, Relaxed);
-        state.kinds |= kinds;
-        state.count += digests.len() as u64;
-        // While the sample is every distinct digest, there is nothing else to keep.
-        if sample_bits == 0 {
-            return Ok(());
-        }
-        state.keep(digests, self.folder.as_deref()).map_err(self.spool_error())
+    /// Whether the whole filter of the keys so far would fit in [`max_memory`](Self::max_memory), or
+    /// with no such limit, in the memory that seems to be free.
+    pub fn fits_in_memory(&mut self) -> Result<bool> {
+        let bytes = match self.size {
+            Size::Like(header) => header.spec.bytes(),
+            Size::ForItsKeys(builder) => self.first_plan(&builder)?.0.bytes(),
+        };
+        Ok(match self.max_memory {
+            Some(limit) => bytes <= limit / 2,
+            None => check_available_memory(bytes.saturating_add(2 * MEMORY_BYTES as u64)).is_ok(),
+        })
     }
 
-    /// Builds the filter, on every thread of the current rayon pool.
+    /// Builds the whole filter in memory, on every thread of the current rayon pool.
     pub fn finish(mut self) -> Result<BloomFilter> {
-        let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let (sampled, sample_bits) = (state.sample.len() as u64, self.sample_bits.load(Relaxed));
-        let most = if sample_bits == 0 { sampled } else { state.count };
-        let mut capacity =
-            ((sampled as f64 * f64::from(sample_bits).exp2() * HEADROOM) as u64).min(most);
-        let mut plan = self.builder.plan(capacity)?;
-        loop {
-            let mut filter = self.builder.build_planned(&plan)?;
-            state.replay(&mut filter).map_err(self.spool_error())?;
-            filter.header.kinds = state.kinds;
-            // The keys are all still here, so a low estimate or bad luck only costs another pass.
+        let (filter, header, _) = self.settle(|this, header| {
+            let (mut filter, layout) = (BloomFilter::like(header)?, header.spec.layout());
+            let Segments { blocks, workers } =
+                Segments::new(layout, u64::MAX, workers_for_table(layout));
+            let segments = (0..).step_by(blocks).zip(filter.blocks.chunks_mut(blocks));
+            try_each_task(segments, workers, |(first, blocks)| {
+                this.spool.replay(layout, first, blocks)
+            })?;
             let estimate = filter.estimate();
-            if estimate.rate <= plan.rate {
-                return Ok(filter);
+            Ok((filter, estimate))
+        })?;
+        Ok(BloomFilter { header, ..filter })
+    }
+
+    /// For a table that is written out as it is built.
+    pub(crate) fn segments(&self, layout: Layout) -> Segments {
+        let limit = self.max_memory.or_else(|| {
+            match check_available_memory(layout.blocks * BLOCK_BYTES as u64) {
+                Err(Error::OutOfMemory { available, .. }) => available,
+                _ => None,
             }
-            let blocks = plan.blocks;
-            capacity = capacity.max((estimate.count as u64).min(most));
-            plan = self.builder.plan(capacity)?;
+        });
+        Segments::new(layout, limit.map_or(u64::MAX, |bytes| bytes / 2), workers_for_table(layout))
+    }
+
+    /// Has `build` make the table, and again a larger one if that is to be sized for its keys and
+    /// misses its rate. The keys are all still here, so bad luck only costs another pass.
+    pub(crate) fn settle<T>(
+        &mut self,
+        mut build: impl FnMut(&Self, &Header) -> Result<(T, Estimate)>,
+    ) -> Result<(T, Header, Estimate)> {
+        let builder = match self.size {
+            Size::ForItsKeys(builder) => builder,
+            Size::Like(header) => {
+                self.spool.close();
+                let header = header.holding(self.shape());
+                return build(self, &header).map(|(table, estimate)| (table, header, estimate));
+            }
+        };
+        let (mut plan, most) = self.first_plan(&builder)?;
+        loop {
+            let header = Header::new(self.hasher().hashing(), &plan).holding(self.shape());
+            let (table, estimate) = build(self, &header)?;
+            if estimate.rate <= plan.rate {
+                return Ok((table, header, estimate));
+            }
+            let (blocks, capacity) =
+                (plan.blocks, plan.capacity.max((estimate.count as u64).min(most)));
+            plan = builder.plan(capacity)?;
             let unit = if plan.paged { PAGE_BLOCKS } else { 1 };
             plan.blocks = plan.blocks.max(blocks + blocks / 64 + 1).next_multiple_of(unit);
             // Under a memory budget it is the rate that gives way.
-            if !self.builder.affords(&plan) {
-                filter.header.capacity = capacity;
-                filter.header.rate = estimate.rate.min(1f64.next_down());
-                return Ok(filter);
+            if !builder.affords(&plan) {
+                let rate = estimate.rate.min(1f64.next_down());
+                return Ok((table, Header { capacity, rate, ..header }, estimate));
             }
         }
     }
 
-    fn spool_error(&self) -> impl FnOnce(std::io::Error) -> Error {
-        |source| Error::Io {
-            origin: format!(
-                "a temporary file in {}",
-                self.folder.clone().unwrap_or_default().display()
-            ),
-            source,
-        }
+    /// The plan for the estimated count, and the most keys that there can be.
+    fn first_plan(&mut self, builder: &Builder) -> Result<(Plan, u64)> {
+        self.spool.close();
+        let Count { estimate, most } = self.spool.count()?;
+        Ok((builder.plan(((estimate as f64 * HEADROOM) as u64).min(most))?, most))
+    }
+}
+
+/// A table of one piece never starts the global pool.
+fn workers_for_table(layout: Layout) -> usize {
+    if layout.blocks <= PIECE_BLOCKS as u64 { 1 } else { workers() }
+}
+
+impl fmt::Debug for Collector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, max_memory, .. } = self;
+        f.debug_struct("Collector")
+            .field("size", size)
+            .field("max_memory", max_memory)
+            .finish_non_exhaustive()
     }
 }
 
@@ -170,7 +233,7 @@ impl Collector {
 /// Until the end it keeps 16 bytes a key in memory, and it panics if the system refuses those.
 impl<K: Key> FromIterator<K> for BloomFilter {
     fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
-        let collected = Collector::spooling_in(Builder::default(), None).and_then(|collector| {
+        let collected = Collector::for_its_keys(Builder::default(), None).and_then(|collector| {
             for_each_batch(keys, |batch| collector.insert_batch(batch).expect("it writes no file"));
             collector.finish()
         });
@@ -178,41 +241,25 @@ impl<K: Key> FromIterator<K> for BloomFilter {
     }
 }
 
-impl State {
-    fn keep(&mut self, mut digests: Vec<u128>, folder: Option<&Path>) -> std::io::Result<()> {
-        let Some(folder) = folder.filter(|_| self.count > MEMORY_DIGESTS as u64) else {
-            digests.shrink_to_fit();
-            self.in_memory.push(digests);
-            return Ok(());
-        };
-        let spool = match &mut self.spool {
-            Some(spool) => spool,
-            none => none.insert(tempfile::tempfile_in(folder)?),
-        };
-        // By offset, so that a write that fails halfway does not shift every later digest.
-        spool.write_all_at(
-            (self.spooled * size_of::<u128>()) as u64,
-            bytemuck::cast_slice(&digests),
-        )?;
-        self.spooled += digests.len();
-        Ok(())
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn replay(&self, filter: &mut BloomFilter) -> std::io::Result<()> {
-        if self.in_memory.is_empty() {
-            filter.extend(self.sample.iter().map(|&bits| Digest::new(Kind::Text, bits)));
-            return Ok(());
+    #[test]
+    fn the_segments_in_hand_keep_within_the_memory() {
+        for blocks in [1, 1 << 17, 1 << 26, 1 << 36] {
+            for (paged, memory, workers) in
+                [(true, 16 << 20, 64), (true, 256 << 20, 2), (false, 256 << 20, 8)]
+            {
+                let segments =
+                    Segments::new(Layout { blocks, blocks_per_key: 2, paged }, memory, workers);
+                assert!(
+                    (segments.blocks * segments.workers * BLOCK_BYTES) as u64 <= memory,
+                    "{segments:?}"
+                );
+            }
         }
-        let loader = filter.loader();
-        self.in_memory.par_iter().for_each(|digests| loader.insert_batch(digest_bits(digests)));
-        let Some(spool) = &self.spool else { return Ok(()) };
-        // Tasks go out in order, which keeps the reads sequential for the disk.
-        try_each_task(tasks(0..self.spooled), workers(), |positions| {
-            let mut digests = vec![0; positions.len()];
-            let offset = (positions.start * size_of::<u128>()) as u64;
-            spool.read_exact_at(offset, bytemuck::cast_slice_mut(&mut digests))?;
-            loader.insert_batch(digest_bits(&digests));
-            Ok(())
-        })
+        let large = Layout { blocks: 1 << 26, blocks_per_key: 2, paged: true };
+        assert_eq!(Segments::new(large, 256 << 20, 2), Segments { blocks: 1 << 21, workers: 2 });
     }
 }

@@ -8,7 +8,7 @@ use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
 use crate::layout::{Header, Layout, PAGE_BLOCKS};
 use crate::probe::Prober;
-use crate::simd::{Kernel, Lanes};
+use crate::simd::{Backend, Kernel, Lanes};
 
 /// A filter given exactly its capacity looks this many deviations fuller less than once in a
 /// million. Five would do for a normal distribution, but a filter of a few blocks is skewed.
@@ -31,11 +31,16 @@ impl Estimate {
         let (layout, blocks) = (prober.layout, prober.layout.blocks as usize);
         let pieces =
             (0..blocks).step_by(PIECE_BLOCKS).map(|start| start..blocks.min(start + PIECE_BLOCKS));
-        let counts = map_pieces(pieces, |blocks| {
-            prober.hasher.backend.run(Census { layout, blocks, words: &words })
-        });
-        let set_bits: u64 = counts.iter().map(|count| count.0).sum();
-        let passing: f64 = counts.iter().map(|count| count.1).sum();
+        let backend = prober.hasher.backend;
+        Self::from_pieces(
+            layout,
+            &map_pieces(pieces, |blocks| Census::of(backend, layout, blocks, &words)),
+        )
+    }
+
+    pub(crate) fn from_pieces(layout: Layout, pieces: &[Census]) -> Self {
+        let set_bits: u64 = pieces.iter().map(|piece| piece.set_bits).sum();
+        let passing: f64 = pieces.iter().map(|piece| piece.passing).sum();
         let fill = set_bits as f64 / (column_bits(layout) * WORDS as f64);
         let blocks_per_key = layout.blocks_per_key as i32;
         // Each entry sets one of the bits that are in the same word position across the blocks that
@@ -45,14 +50,14 @@ impl Estimate {
             let pages = layout.pages() as f64;
             ((-set_in_page / pages).ln_1p(), passing / pages)
         } else {
-            let block_rate = passing / (blocks as f64 / PAGE_BLOCKS as f64);
+            let block_rate = passing / (layout.blocks as f64 / PAGE_BLOCKS as f64);
             let per_entry = (-1.0 / column_bits(layout)).ln_1p();
             (per_entry * f64::from(blocks_per_key), block_rate.powi(blocks_per_key))
         };
         Self { count: (-fill).ln_1p() / left_clear, rate, fill }
     }
 
-    pub(super) fn within_capacity(self, header: &Header) -> Result<Self> {
+    pub(crate) fn within_capacity(self, header: &Header) -> Result<Self> {
         let layout = header.spec.layout();
         let (bits, blocks_per_key) = (column_bits(layout), f64::from(header.spec.blocks_per_key));
         // The variance of linear counting, averaged over columns that are nearly independent.
@@ -82,19 +87,37 @@ fn column_bits(layout: Layout) -> f64 {
     64.0 * layout.blocks as f64
 }
 
-/// Counts the set bits of some blocks, and sums the chance that each page of them passes a probe:
-/// of all of a key's entries in a paged table, and of one in a flat table.
-struct Census<'a, F> {
+/// What the bits of some blocks say.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Census {
+    set_bits: u64,
+    /// The sum of the chance that each page of them passes a probe: of all of a key's entries in a
+    /// paged table, and of one in a flat table.
+    passing: f64,
+}
+
+impl Census {
+    pub(crate) fn of(
+        backend: Backend,
+        layout: Layout,
+        blocks: Range<usize>,
+        words: &impl Fn(usize) -> [u64; WORDS],
+    ) -> Self {
+        backend.run(Counting { layout, blocks, words })
+    }
+}
+
+struct Counting<'a, F> {
     layout: Layout,
     blocks: Range<usize>,
     words: &'a F,
 }
 
-impl<F: Fn(usize) -> [u64; WORDS]> Kernel for Census<'_, F> {
-    type Output = (u64, f64);
+impl<F: Fn(usize) -> [u64; WORDS]> Kernel for Counting<'_, F> {
+    type Output = Census;
 
     #[inline(always)]
-    fn run(self, _: impl Lanes) -> (u64, f64) {
+    fn run(self, _: impl Lanes) -> Census {
         const PROBES_OF_A_PAGE: f64 = (PAGE_BLOCKS * 64u64.pow(WORDS as u32)) as f64;
         let entries = if self.layout.paged { self.layout.blocks_per_key } else { 1 };
         let (mut set_bits, mut chances) = (0, 0.0);
@@ -110,7 +133,7 @@ impl<F: Fn(usize) -> [u64; WORDS]> Kernel for Census<'_, F> {
             }
             chances += (passing as f64 / PROBES_OF_A_PAGE).powi(entries as i32);
         }
-        (set_bits, chances)
+        Census { set_bits, passing: chances }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{answer_in_batches, for_each_batch, matching};
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kind, Kinds};
+use crate::key::{Key, Keys, Kind, Shape};
 use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
@@ -42,10 +42,7 @@ impl BloomFilter {
     /// An empty filter that can be merged with the one that `header` describes.
     pub fn like(header: &Header) -> Result<Self> {
         header.check_in_range()?;
-        Self::from_parts(
-            Header { kinds: Kinds::default(), ..*header },
-            Blocks::zeroed(header.spec.blocks)?,
-        )
+        Self::from_parts(header.holding(Shape::default()), Blocks::zeroed(header.spec.blocks)?)
     }
 
     pub(crate) fn from_parts(header: Header, blocks: Blocks) -> Result<Self> {
@@ -81,7 +78,7 @@ impl BloomFilter {
     /// Records that the filter is for keys of `kind` before it holds any, so that the command and
     /// Python treat an empty filter as they would a full one.
     pub fn declare_kind(&mut self, kind: Kind) {
-        self.header.kinds |= kind.into();
+        self.header.record(kind.into());
     }
 
     /// Adds a key.
@@ -99,8 +96,10 @@ impl BloomFilter {
 
     #[inline(always)]
     fn insert_one<const REPORT: bool>(&mut self, key: impl Key) -> bool {
-        self.header.kinds |= key.canonical().kind().into();
-        self.prober.insert_one::<REPORT>(&mut &mut *self.blocks, self.prober.hasher.digest(key))
+        let digest = self.prober.hasher.digest(key);
+        self.header.shape.note(digest);
+        self.header.kinds |= digest.kind.into();
+        self.prober.insert_one::<REPORT>(&mut &mut *self.blocks, digest)
     }
 
     /// Whether the key may have been added: always if it was, and at the false-positive rate if
@@ -112,7 +111,7 @@ impl BloomFilter {
 
     /// Adds every key of a batch.
     pub fn insert_batch(&mut self, keys: impl Keys) {
-        self.header.kinds |= self.prober.insert(&mut *self.blocks, keys);
+        self.header.record(self.prober.insert(&mut *self.blocks, keys));
     }
 
     /// Adds every key in order, and writes to `new` what [`insert_new`](Self::insert_new) would
@@ -125,7 +124,7 @@ impl BloomFilter {
     pub fn insert_new_batch(&mut self, keys: impl Keys, new: &mut [bool]) {
         check_one_answer_per_key(&keys, new);
         new.fill(false);
-        self.header.kinds |= self.prober.insert_new(&mut *self.blocks, keys, new);
+        self.header.record(self.prober.insert_new(&mut *self.blocks, keys, new));
     }
 
     /// Writes to `found` what [`contains`](Self::contains) says of each key.

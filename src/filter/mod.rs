@@ -15,6 +15,8 @@ pub(crate) use answers::{answer_in_batches, for_each_batch, matching, par_contai
 pub use atomic::AtomicBloomFilter;
 pub use builder::{Builder, DEFAULT_RATE};
 pub use collector::Collector;
+pub(crate) use collector::Segments;
+pub(crate) use estimate::Census;
 pub use estimate::Estimate;
 pub use exclusive::BloomFilter;
 pub use rules::CapacityWatch;

@@ -17,7 +17,7 @@ impl BloomFilter {
 
     /// [`par_insert`](Self::par_insert) for keys that come in pieces, as the chunks of a column do.
     pub fn par_insert_batches(&mut self, batches: &[impl Keys + Sync]) {
-        bulk::par_insert(&self.prober, &mut self.blocks, &mut self.header.kinds, batches);
+        bulk::par_insert(&self.prober, &mut self.blocks, &mut self.header, batches);
     }
 
     /// [`contains_batch`](Self::contains_batch) on every thread of the current rayon pool. Small
@@ -33,7 +33,7 @@ impl BloomFilter {
 
     /// Lets any number of threads insert at nearly full speed, until the loader is dropped.
     pub fn loader(&mut self) -> Loader<'_> {
-        Loader::new(&self.prober, &mut self.blocks, &mut self.header.kinds, bulk::cores())
+        Loader::new(&self.prober, &mut self.blocks, &mut self.header, bulk::cores())
     }
 }
 

@@ -1,8 +1,8 @@
-//! The rules on kinds of key and on capacity, for programs that turn a silent miss into an error.
+//! The rules on kinds and shapes of key and on capacity, for programs that turn a silent miss into an error.
 
 use super::BloomFilter;
 use crate::error::{Error, Result};
-use crate::key::{Kind, Kinds};
+use crate::key::{Digest, Form, Kind, Kinds, Shape, Sort, Sorts, TYPES};
 
 impl Kinds {
     /// Fails with [`Error::WrongKind`] if a filter that holds these kinds is `given` another, whose
@@ -24,6 +24,92 @@ impl Kinds {
             ))),
         }
     }
+}
+
+impl Shape {
+    /// Fails with [`Error::WrongKind`] or [`Error::WrongShape`] at the first key that could not match
+    /// in a filter of this shape, because it, or a part of it, is of another type. An empty filter
+    /// takes any.
+    #[inline]
+    pub fn check_keys(&self, keys: impl IntoIterator<Item = Digest>) -> Result<()> {
+        let mut accepted = None;
+        keys.into_iter().try_for_each(|key| {
+            let is_usual =
+                key.form.as_single().is_some_and(|sort| sort.sorts().0 & !self.whole().0 == 0);
+            if (is_usual && self.kinds().contains(key.kind))
+                || accepted == Some((key.kind, key.form))
+            {
+                return Ok(());
+            }
+            accepted = Some((key.kind, key.form));
+            self.check_unusual(key)
+        })
+    }
+
+    fn check_unusual(&self, key: Digest) -> Result<()> {
+        self.kinds().check_given(key.kind.into())?;
+        if key.form == Form::UNKNOWN || (self.whole().0, self.arities()) == (0, 0) {
+            return Ok(());
+        }
+        let advice = match key.form.as_single() {
+            Some(_) if self.whole().0 == 0 => Some("give a tuple".into()),
+            Some(sort) => cast_for(sort, self.whole(), "it"),
+            None if self.arities() == 0 => Some("give the value by itself".into()),
+            // Where tuples differ in length, one more length is just another key.
+            None if self.arities().is_power_of_two()
+                && self.arities() != 1 << key.form.parts().count() =>
+            {
+                Some("give as many parts".into())
+            }
+            None => (0..).zip(key.form.parts()).find_map(|(index, sort)| {
+                cast_for(sort, self.part(index), &format!("part {}", index + 1))
+            }),
+        };
+        advice.map_or(Ok(()), |advice| {
+            Err(Error::WrongShape { held: *self, given: [key].into_iter().collect(), advice })
+        })
+    }
+
+    /// Fails with [`Error::WrongShape`] if `given` has whole floats in a place where this has only
+    /// integers, or the reverse: a sign that integers were converted on the way.
+    pub fn check_numbers_like(&self, given: &Self) -> Result<()> {
+        let places = |shape: Self| {
+            [shape.whole()].into_iter().chain((0..Form::PARTS).map(move |at| shape.part(at)))
+        };
+        let is_converted = |(held, given): (Sorts, Sorts)| {
+            [(Sorts::INTEGER, Sorts::WHOLE_FLOAT), (Sorts::WHOLE_FLOAT, Sorts::INTEGER)]
+                .iter()
+                .any(|&(old, new)| held.has(old) && !held.has(new) && given.has(new))
+        };
+        let mut held = *self;
+        if self.is_unknown() && self.kinds() == Kind::Integer.into() {
+            held = Self::default();
+            held.note_whole(Sort::INTEGER.sorts());
+        }
+        if given.is_unknown() || !places(held).zip(places(*given)).any(is_converted) {
+            return Ok(());
+        }
+        Err(Error::WrongShape {
+            held,
+            given: *given,
+            advice: "cast floats and integers to one type".into(),
+        })
+    }
+}
+
+/// What to do about a value, called `name`, that could not match in a place that holds these sorts.
+fn cast_for(given: Sort, held: Sorts, name: &str) -> Option<String> {
+    let type_of = |sorts: Sorts| TYPES.iter().find(|(all, _)| sorts.has(*all));
+    let (&(own, _), _) = (type_of(given.sorts())?, type_of(held)?);
+    if !held.has(own) {
+        return Some(format!("cast {name} to {held}"));
+    }
+    given.is_spelt_otherwise_in(held).then(|| match held.has(Sorts::RAW) {
+        true => format!(
+            "cast {name} from a UUID or hex to its raw bytes, or build the filter from UUIDs or hex"
+        ),
+        false => format!("cast {name} from raw bytes to a UUID, or to hex text"),
+    })
 }
 
 /// A full filter is checked again after this part of its capacity, since a check is a pass over the

@@ -1,15 +1,15 @@
 //! The digests of a batch, kept for work that takes several passes over them.
 
-use super::group::DigestSource;
+use super::group::{DigestSource, Seen};
 use super::hasher::KeyHasher;
 use crate::block::WORDS;
-use crate::key::{Digest, Keys, Kind, Kinds, Parts, keys_from_fn};
+use crate::key::{Digest, Keys, Kind, Parts, Shape, keys_from_fn};
 use crate::simd::{Backend, Kernel, Lanes};
 
 const LANE_NUMBERS: [u64; WORDS] = [0, 1, 2, 3, 4, 5, 6, 7];
 
 /// Digests in their order, each with the position of its key.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Digests {
     /// The low halves, the high halves and the positions, with room for a whole last group.
     columns: [Vec<u64>; 3],
@@ -17,18 +17,19 @@ pub(crate) struct Digests {
 }
 
 impl Digests {
-    /// Starts over with the keys of a batch whose parts it `accepts`, and returns the kinds met.
+    /// Starts over with the keys of a batch whose parts it `accepts`, and returns their shape if
+    /// they are to be `STORED`, or else their kinds alone.
     #[inline(always)]
-    pub(crate) fn refill(
+    pub(crate) fn refill<const STORED: bool>(
         &mut self,
         hasher: &KeyHasher,
         keys: impl Keys,
         accepts: impl Fn(Parts) -> bool,
-    ) -> Kinds {
-        let (packer, source) = (self.packer(keys.size()), hasher.source(keys, false));
-        let kinds;
-        (self.length, kinds) = hasher.backend.run(Refill { packer, source, accepts });
-        kinds
+    ) -> Shape {
+        let (packer, source) = (self.packer(keys.size()), hasher.source::<_, STORED>(keys, false));
+        let shape;
+        (self.length, shape) = hasher.backend.run(Refill { packer, source, accepts });
+        shape
     }
 
     /// Starts over with these positions and digests.
@@ -137,11 +138,11 @@ struct Refill<'a, S, F> {
     accepts: F,
 }
 
-impl<S: DigestSource<Seen = super::group::Seen>, F: Fn(Parts) -> bool> Kernel for Refill<'_, S, F> {
-    type Output = (usize, Kinds);
+impl<S: DigestSource<Seen = Seen>, F: Fn(Parts) -> bool> Kernel for Refill<'_, S, F> {
+    type Output = (usize, Shape);
 
     #[inline(always)]
-    fn run(self, lanes: impl Lanes) -> (usize, Kinds) {
+    fn run(self, lanes: impl Lanes) -> (usize, Shape) {
         let (Self { mut packer, mut source, accepts }, mut start) = (self, 0);
         while start < source.len() {
             let group = source.group(lanes, start);
@@ -150,7 +151,7 @@ impl<S: DigestSource<Seen = super::group::Seen>, F: Fn(Parts) -> bool> Kernel fo
             packer.push(lanes, [group.low, group.high, positions], chosen);
             start += WORDS;
         }
-        (packer.length, source.seen().kinds)
+        (packer.length, source.seen().shape)
     }
 }
 

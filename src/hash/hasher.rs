@@ -8,7 +8,9 @@ use xxhash_rust::xxh3::{xxh3_128_with_secret, xxh3_128_with_seed};
 
 use super::hashing::{HashAlgorithm, Hashing, fold};
 use crate::error::Result;
-use crate::key::{Canonical, Decimal, Digest, Encoder, Key, Kind, Spelling, Value, WriteBytes};
+use crate::key::{
+    Canonical, Decimal, Digest, Encoder, Form, Key, Kind, Parts, Sort, Spelling, Value, WriteBytes,
+};
 use crate::simd::Backend;
 
 /// XORed into the seed for each [`Kind`]: zero, then the fractions of the square roots of 2 and 3.
@@ -56,11 +58,12 @@ impl KeyHasher {
     /// The digest of `key`.
     #[inline(always)]
     pub fn digest(&self, key: impl Key) -> Digest {
-        let canonical = key.canonical();
-        let bits = match canonical {
-            Canonical::Bytes(bytes) if self.plain_xxh3 => self.xxh3(Kind::Text, bytes),
-            Canonical::Bytes(bytes) => self.normalized(bytes),
-            Canonical::Written(key) => self.written(key),
+        let bits = match key.canonical() {
+            Canonical::Bytes(bytes) if self.plain_xxh3 => {
+                return of_text(self.xxh3(Kind::Text, bytes), bytes);
+            }
+            Canonical::Bytes(bytes) => return self.normalized(bytes),
+            Canonical::Written(key) => return self.written(key),
             Canonical::Unsigned(value) => self.word(value),
             Canonical::Signed(value) => signed(self.word(value as u64), value < 0),
             Canonical::Wide { negative, magnitude } => self.wide(negative, magnitude),
@@ -68,7 +71,7 @@ impl KeyHasher {
             Canonical::Structured(value) => return self.structured(value, Spelling::ByType),
             Canonical::Hashed(digest) => return digest,
         };
-        Digest::new(canonical.kind(), bits)
+        Digest::described(Kind::Integer, bits, Parts::default(), Form::single(Sort::INTEGER))
     }
 
     /// The further digests under which a filter may hold `key`. Only a tuple with a string that
@@ -145,21 +148,26 @@ impl KeyHasher {
         }
     }
 
-    fn normalized(&self, text: &[u8]) -> u128 {
+    #[inline(always)]
+    fn text(&self, normalized: &[u8]) -> Digest {
+        of_text(self.hash(Kind::Text, normalized), normalized)
+    }
+
+    fn normalized(&self, text: &[u8]) -> Digest {
         if self.hashing.normalization.only_trims(text) {
-            return self.hash(Kind::Text, self.hashing.normalization.trimmed(text));
+            return self.text(self.hashing.normalization.trimmed(text));
         }
         Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
             encoder.untagged(text);
-            self.hash(Kind::Text, encoder.written())
+            self.text(encoder.written())
         })
     }
 
     #[inline]
-    fn written(&self, key: &dyn WriteBytes) -> u128 {
+    fn written(&self, key: &dyn WriteBytes) -> Digest {
         Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
             encoder.untagged_written(key);
-            self.hash(Kind::Text, encoder.written())
+            self.text(encoder.written())
         })
     }
 
@@ -167,9 +175,14 @@ impl KeyHasher {
         Encoder::scoped(self.hashing.normalization, spelling, |encoder| {
             value.encode(encoder);
             let bits = self.hash(Kind::Structured, encoder.written());
-            Digest::with_parts(Kind::Structured, bits, encoder.parts())
+            Digest::described(Kind::Structured, bits, encoder.parts(), encoder.form())
         })
     }
+}
+
+#[inline(always)]
+fn of_text(bits: u128, text: &[u8]) -> Digest {
+    Digest::described(Kind::Text, bits, Parts::default(), Form::single(Sort::of_string(text)))
 }
 
 #[inline(never)]

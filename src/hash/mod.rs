@@ -1,5 +1,6 @@
 //! Canonical keys to 128-bit digests, one by one and across lanes.
 
+mod across;
 mod digests;
 mod group;
 mod hasher;

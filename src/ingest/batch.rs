@@ -9,7 +9,7 @@ use super::field::Field;
 use super::json;
 use super::wording::excerpt;
 use crate::error::{Error, Result};
-use crate::key::{Canonical, Decimal, Encoder, Key, Keys, Value};
+use crate::key::{Canonical, Decimal, Eight, Encoder, Key, Keys, Value};
 
 /// Neighbouring records of one input, and their keys.
 #[derive(Debug, Default)]
@@ -21,6 +21,18 @@ pub struct Batch {
     /// Known only once the batches before it have been parsed.
     pub(super) first_line: u64,
     pub(super) parsed: Parsed,
+    /// In the place of a chunk, for Parquet.
+    #[cfg(feature = "parquet")]
+    pub(super) rows: Option<Rows>,
+    /// What it counts as holding, if it was read before its input's turn.
+    pub(super) ahead_bytes: usize,
+}
+
+#[cfg(feature = "parquet")]
+#[derive(Debug)]
+pub(super) struct Rows {
+    pub(super) keys: crate::arrow::ArrowKeys,
+    pub(super) memory: usize,
 }
 
 #[derive(Debug, Default)]
@@ -53,11 +65,18 @@ pub(super) struct Parsed {
     pub(super) fault: Option<String>,
     /// For each of the rule's names, whether any record had it.
     pub(super) seen: Vec<bool>,
+    /// What ends a Parquet row when it is printed.
+    #[cfg(feature = "parquet")]
+    pub(super) terminator: u8,
 }
 
 impl Batch {
     /// The number of records, blank and malformed ones included.
     pub fn len(&self) -> usize {
+        #[cfg(feature = "parquet")]
+        if let Some(rows) = &self.rows {
+            return rows.keys.size();
+        }
         self.parsed.ends.len()
     }
 
@@ -66,7 +85,7 @@ impl Batch {
         self.len() == 0
     }
 
-    /// The bytes of each record, with its line ending.
+    /// The bytes of each record, with its line ending. The rows of Parquet have none.
     pub fn records(&self) -> impl Iterator<Item = &[u8]> {
         let starts = std::iter::once(&0).chain(&self.parsed.ends);
         starts
@@ -77,13 +96,15 @@ impl Batch {
     /// The key of each record. A record that is blank or malformed, or in which a field is
     /// missing, null or empty, has none.
     pub fn keys(&self) -> impl Keys + Sync {
-        let Parsed { ends, fields, width, unescaped, .. } = &self.parsed;
+        let Parsed { fields, width, unescaped, .. } = &self.parsed;
         RecordKeys {
             chunk: self.chunk.buffer.bytes(),
             unescaped,
             fields,
             width: *width,
-            size: ends.len(),
+            size: self.len(),
+            #[cfg(feature = "parquet")]
+            rows: self.rows.as_ref().map(|rows| &rows.keys),
         }
     }
 
@@ -92,8 +113,15 @@ impl Batch {
     pub fn elements(&self) -> (impl Keys + Sync, &[u32]) {
         let Parsed { elements, element_records, unescaped, .. } = &self.parsed;
         let chunk = self.chunk.buffer.bytes();
-        let keys =
-            RecordKeys { chunk, unescaped, fields: elements, width: 1, size: elements.len() };
+        let keys = RecordKeys {
+            chunk,
+            unescaped,
+            fields: elements,
+            width: 1,
+            size: elements.len(),
+            #[cfg(feature = "parquet")]
+            rows: None,
+        };
         (keys, element_records)
     }
 
@@ -145,13 +173,20 @@ impl Batch {
     }
 
     /// Gathers, in place, the bytes of the records for which `selected` is true. The batch is
-    /// then used up: it has no records or keys left.
+    /// then used up: it has no records or keys left. Parquet rows give their keys as text.
     ///
     /// # Panics
     ///
     /// If `selected` does not have one entry per record.
     pub fn select(&mut self, selected: &[bool]) -> &[u8] {
         assert_eq!(selected.len(), self.len(), "there must be one choice per record");
+        #[cfg(feature = "parquet")]
+        if let Some(Rows { keys, .. }) = self.rows.take() {
+            let (rows, mut text) = ((0..keys.size()).filter(|&row| selected[row]), Vec::new());
+            rows.for_each(|row| keys.write_row(row, self.parsed.terminator, &mut text));
+            self.chunk.buffer = text.into();
+            return self.selected();
+        }
         let (bytes, ends) = (self.chunk.buffer.bytes_mut(), &self.parsed.ends);
         let (mut kept, mut next) = (0, 0);
         let find = |from: usize, wanted: bool| {
@@ -165,7 +200,44 @@ impl Batch {
             kept += run.len();
         }
         self.parsed.ends.clear();
-        &bytes[..kept]
+        self.chunk.buffer.truncate(kept);
+        self.selected()
+    }
+
+    /// What [`select`](Self::select) gave, for a sink whose worker has called that.
+    pub fn selected(&self) -> &[u8] {
+        if self.is_empty() { self.chunk.buffer.bytes() } else { &[] }
+    }
+
+    /// Uses the batch up. A worker that is done with the records should call this or
+    /// [`select`](Self::select), since later inputs are read ahead only while they hold little.
+    pub fn discard(&mut self) {
+        self.parsed.ends.clear();
+        self.chunk.buffer.clear();
+        #[cfg(feature = "parquet")]
+        self.rows.take();
+    }
+
+    /// Frees what a used-up batch no longer needs.
+    pub(super) fn shed(&mut self) {
+        if self.is_empty() {
+            self.chunk.buffer.shrink_to_fit();
+            let Parsed { ends, fields, unescaped, elements, .. } = &mut self.parsed;
+            (*ends, *fields, *unescaped, *elements) = Default::default();
+        }
+    }
+
+    /// About how much it holds, with what a worker may have made of each record.
+    pub(super) fn memory(&self) -> usize {
+        const OVERHEAD_BYTES: usize = 2 << 10;
+        const BYTES_PER_RESULT: usize = 48;
+        let Self { chunk, parsed, .. } = self;
+        let text =
+            chunk.buffer.capacity().max(chunk.unread.as_ref().map_or(0, |lines| lines.bytes));
+        #[cfg(feature = "parquet")]
+        let text = text + self.rows.as_ref().map_or(0, |rows| rows.memory);
+        let fields = parsed.fields.capacity() * size_of::<Field>() + parsed.unescaped.capacity();
+        OVERHEAD_BYTES + text + fields + parsed.ends.len() * BYTES_PER_RESULT
     }
 }
 
@@ -176,6 +248,8 @@ struct RecordKeys<'a> {
     fields: &'a [Field],
     width: usize,
     size: usize,
+    #[cfg(feature = "parquet")]
+    rows: Option<&'a crate::arrow::ArrowKeys>,
 }
 
 impl Keys for RecordKeys<'_> {
@@ -186,8 +260,82 @@ impl Keys for RecordKeys<'_> {
 
     #[inline(always)]
     fn key(&self, index: usize) -> Option<impl Key> {
+        #[cfg(feature = "parquet")]
+        if let Some(rows) = self.rows {
+            return rows.key(index).map(Either::Row);
+        }
         let first = &self.fields[index * self.width];
-        (!matches!(first, Field::Missing)).then_some(RecordKey { keys: self, first, index })
+        let key =
+            (!matches!(first, Field::Missing)).then_some(RecordKey { keys: self, first, index });
+        #[cfg(feature = "parquet")]
+        let key = key.map(Either::Record);
+        key
+    }
+
+    #[inline(always)]
+    fn eight(&self, start: usize) -> Eight<'_> {
+        #[cfg(feature = "parquet")]
+        if let Some(rows) = self.rows {
+            return rows.eight(start);
+        }
+        let Some(fields) = self.fields[start..].first_chunk::<8>().filter(|_| self.width == 1)
+        else {
+            return Eight::Unlike;
+        };
+        let (mut values, mut texts, mut integers) = ([0; 8], 0, 0);
+        if let [
+            Field::Text(a),
+            Field::Text(b),
+            Field::Text(c),
+            Field::Text(d),
+            Field::Text(e),
+            Field::Text(f),
+            Field::Text(g),
+            Field::Text(h),
+        ] = *fields
+        {
+            return Eight::texts(
+                u8::MAX,
+                #[inline(always)]
+                |lane| [a, b, c, d, e, f, g, h][lane].of(self.chunk),
+            );
+        }
+        for (lane, field) in fields.iter().enumerate() {
+            match *field {
+                Field::Missing => {}
+                Field::Text(_) | Field::Unescaped(_) => texts |= 1 << lane,
+                Field::Signed(value) => {
+                    (values[lane], integers) = (value as u64, integers | 1 << lane)
+                }
+                _ => return Eight::Unlike,
+            }
+        }
+        match (texts, integers) {
+            (_, 0) => Eight::texts(
+                texts,
+                #[inline(always)]
+                |lane| fields[lane].text(self.chunk, self.unescaped),
+            ),
+            (0, _) => Eight::Integers { words: values, signed: true, occupied: integers },
+            _ => Eight::Unlike,
+        }
+    }
+}
+
+#[cfg(feature = "parquet")]
+enum Either<'a, K> {
+    Record(RecordKey<'a>),
+    Row(K),
+}
+
+#[cfg(feature = "parquet")]
+impl<K: Key> Key for Either<'_, K> {
+    #[inline(always)]
+    fn canonical(&self) -> Canonical<'_> {
+        match self {
+            Self::Record(key) => key.canonical(),
+            Self::Row(key) => key.canonical(),
+        }
     }
 }
 
@@ -226,6 +374,7 @@ impl Value for RecordKey<'_> {
                     Field::Json(span) => {
                         json::encode(span.of(chunk), encoder).expect("it encoded before")
                     }
+                    Field::Encoded(span) => encoder.verbatim(span.of(unescaped)),
                     _ => unreachable!("an integer is never part of a structured key"),
                 }
             }

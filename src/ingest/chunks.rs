@@ -5,8 +5,7 @@ use std::sync::Arc;
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::csv::{self, CsvHeader, RowEnds, Strays};
-use super::decode::decode;
-use super::feed::{Buffer, Feed, MAX_RECORD_BYTES, NO_MEMORY, READ_BYTES};
+use super::feed::{Buffer, Feed, MAX_RECORD_BYTES, NO_MEMORY, READ_BYTES, Unread};
 use super::json::MAX_STRUCTURED_BYTES;
 use super::rule::{Fields, Rule};
 use super::source::{Source, Watch};
@@ -47,6 +46,8 @@ pub(super) enum Delay {
 #[derive(Debug, Default)]
 pub(super) struct Chunk {
     pub(super) buffer: Buffer,
+    /// Where they are, until a worker has read them.
+    pub(super) unread: Option<Unread>,
     pub(super) strays: Strays,
     /// The input ended inside the record that these bytes belong to.
     pub(super) is_cut: bool,
@@ -70,10 +71,10 @@ impl<'a> Chunker<'a> {
         on_delay: &mut dyn FnMut(Delay),
     ) -> Result<(Self, Option<Arc<CsvHeader>>), Fault> {
         let (origin, terminator) = (source.name.clone(), rule.terminator());
-        let stream = source.open(watch).and_then(|stream| decode(stream, terminator));
-        let stream = stream.map_err(|error| Fault::InFile(error.to_string()))?;
+        let text =
+            source.text(watch, terminator).map_err(|error| Fault::InFile(error.to_string()))?;
         let most_lines = FIELDS_PER_READ.div_ceil(rule.width());
-        let mut feed = Feed::new(stream, watch.clone(), terminator, most_lines);
+        let mut feed = Feed::new(text, watch.clone(), terminator, most_lines);
         let is_csv = matches!(rule.fields, Fields::Csv(_));
         let mut holding = |reason| on_delay(Delay::Holding(Fault::InFile(reason)));
         let header = is_csv.then(|| csv::find_header(&mut feed, &origin, rule, &mut holding));
@@ -91,12 +92,24 @@ impl<'a> Chunker<'a> {
         Ok((chunker, header))
     }
 
+    pub(super) fn is_plain_file(&self) -> bool {
+        self.feed.plain_file.is_some()
+    }
+
     /// Fills an empty chunk with one or more records, and returns whether there were any.
     pub(super) fn next(
         &mut self,
         chunk: &mut Chunk,
         on_delay: &mut dyn FnMut(Delay),
     ) -> Result<bool, Fault> {
+        // Where a CSV row ends depends on every quote before it.
+        if self.rows.is_none() && !self.may_split_at_returns {
+            chunk.unread = self.feed.skip_lines().map_err(|error| error.to_string())?;
+            if chunk.unread.is_some() {
+                chunk.is_cut = false;
+                return Ok(true);
+            }
+        }
         let buffer = &mut chunk.buffer;
         let (mut scanned, mut has_ended, mut has_told) = (0, false, false);
         let end = loop {

@@ -2,10 +2,12 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
+use bzip2::bufread::MultiBzDecoder;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_rw::DecodingReader;
 use flate2::bufread::GzDecoder;
 use infer::MatcherType;
+use liblzma::bufread::XzDecoder;
 
 pub(super) type Stream = Box<dyn Read + Send>;
 
@@ -21,7 +23,7 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"\0\0\xfe\xff", "UTF-32 text"),
     (b"\x5d\0\0", "lzma data"),
     (b"\xff\x06\0\0sNaPpY", "Snappy data"),
-    (b"PAR1\x15", "a Parquet file"),
+    (b"PAR1\x15", "a Parquet file, whose key column --parquet NAME reads"),
     (b"ARROW1\0\0", "an Arrow file"),
     (b"Obj\x01\x04", "an Avro file"),
     (b"!<arch>\n", "an ar archive"),
@@ -32,6 +34,8 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
 enum Compression {
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
 }
 
 enum Wrapping {
@@ -43,6 +47,15 @@ enum Wrapping {
 
 fn buffered(stream: impl Read) -> impl BufRead {
     BufReader::with_capacity(COMPRESSED_READ_BYTES, stream)
+}
+
+/// If a file that starts with these bytes holds its text as it is, the bytes to skip first.
+pub(super) fn plain_from(start: &[u8], terminator: u8) -> Option<usize> {
+    match Wrapping::of(start, terminator) {
+        None => Some(0),
+        Some(Wrapping::Mark(encoding, length)) if encoding == UTF_8 => Some(length),
+        _ => None,
+    }
 }
 
 /// The text of records that end with `terminator`.
@@ -59,7 +72,7 @@ pub(super) fn decode(stream: Stream, terminator: u8) -> io::Result<Stream> {
             Ok(Box::new(Named("UTF-16", DecodingReader::new(buffered(from(length)), decoder))))
         }
         Some(Wrapping::Unsupported(what)) => Err(io::Error::other(format!(
-            "this is {what}; give records as text: plain, gzip or zstd"
+            "this is {what}; give records as text: plain, gzip, zstd, xz or bzip2"
         ))),
         _ => Ok(Box::new(from(0))),
     }
@@ -83,13 +96,15 @@ pub(super) fn decompress(mut stream: Stream, terminator: u8) -> io::Result<(Vec<
                 decoder.window_log_max(if cfg!(target_pointer_width = "64") { 31 } else { 30 })?;
                 Box::new(Named("zstd", decoder))
             }
+            Compression::Xz => Box::new(Named("xz", XzDecoder::new_multi_decoder(whole))),
+            Compression::Bzip2 => Box::new(Named("bzip2", MultiBzDecoder::new(whole))),
         };
     }
     Err(io::Error::other("it is compressed many times over; decompress it first"))
 }
 
 /// Stops once the first record has ended, so that a short line on a live pipe is never held back.
-fn read_start(stream: &mut Stream, terminator: u8) -> io::Result<Vec<u8>> {
+pub(super) fn read_start(stream: &mut impl Read, terminator: u8) -> io::Result<Vec<u8>> {
     let (mut start, mut length) = (vec![0; START_BYTES], 0);
     while length < START_BYTES && !start[..length].contains(&terminator) {
         match stream.read(&mut start[length..]) {
@@ -125,8 +140,10 @@ impl Wrapping {
         match kind.extension() {
             "gz" => Some(Self::Compressed(Compression::Gzip)),
             "zst" => Some(Self::Compressed(Compression::Zstd)),
-            "bz2" if start.get(4..10) == Some(b"1AY&SY") => {
-                Some(Self::Unsupported("bzip2 data".into()))
+            "xz" => Some(Self::Compressed(Compression::Xz)),
+            // Its three letters may start a key, but not with the mark of a block, or of the end.
+            "bz2" if matches!(start.get(4..10), Some(b"1AY&SY" | b"\x17rE8P\x90")) => {
+                Some(Self::Compressed(Compression::Bzip2))
             }
             name => {
                 use MatcherType::{Archive, Book, Doc};

@@ -10,9 +10,10 @@ use super::csv::{Cell, CsvHeader, Interruption, Row, Strays};
 use super::field::Field;
 use super::marks::{for_each_mark, for_each_window};
 use super::rule::{Fields, KindRule, Rule};
+use super::typed::Reading;
 use super::wording::excerpt;
 use super::{json, time};
-use crate::key::{Canonical, Decimal, Kind};
+use crate::key::{Canonical, Decimal, Encoder, Kind, Normalization, Spelling};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -40,13 +41,22 @@ impl Extractor {
     }
 
     fn limits_kind(&self) -> bool {
-        self.rule.kind != KindRule::Any && self.rule.kinds().iter().count() > 1
+        self.rule.kind != KindRule::Any
+            && matches!(self.rule.fields, Fields::Json(_))
+            && self.rule.kinds().iter().count() > 1
     }
 
     /// Fills in `batch.parsed`.
     pub(super) fn parse(&self, batch: &mut Batch) {
-        let (Batch { chunk, header, parsed, .. }, Self { rule, names, .. }) = (batch, self);
-        parsed.reset(rule.width(), names.len());
+        let Self { rule, names, .. } = self;
+        batch.parsed.reset(rule.width(), names.len());
+        #[cfg(feature = "parquet")]
+        if batch.rows.is_some() {
+            return self.count_rows(batch);
+        }
+        let Batch { chunk, header, parsed, .. } = batch;
+        parsed.fault =
+            chunk.unread.take().and_then(|lines| lines.read_into(&mut chunk.buffer).err());
         let mut out = Records { chunk: chunk.buffer.bytes(), rule, parsed };
         // The key's fields and then the time; for whole lines, the line comes first.
         let mut fields =
@@ -56,12 +66,35 @@ impl Extractor {
             (Fields::Delimited { delimiter, .. }, _) => {
                 out.delimited(delimiter, names, &mut fields)
             }
-            (Fields::Line, _) if names.is_empty() && rule.integers => out.integer_lines(),
+            (Fields::Line, _) if names.is_empty() && (rule.integers || !rule.types.is_empty()) => {
+                out.typed_lines()
+            }
             (Fields::Line, _) if names.is_empty() => out.lines(),
             _ => out.json(names, self.limits_kind().then_some(&self.kind), &mut fields),
         }
         parsed.records = parsed.ends.len() as u64;
         parsed.lines += parsed.records;
+    }
+}
+
+#[cfg(feature = "parquet")]
+impl Extractor {
+    fn count_rows(&self, Batch { rows, parsed, .. }: &mut Batch) {
+        use crate::key::Keys;
+        let (Some(super::batch::Rows { keys, .. }), rule) = (&*rows, &self.rule) else { return };
+        let normalization = Normalization { trim: rule.trim, ..Normalization::default() };
+        let checked = rule.shape.map_or(Ok(()), |shape| {
+            let hasher = crate::hash::Hashing { normalization, ..Default::default() }.hasher()?;
+            shape.check_keys(keys.samples(&hasher))
+        });
+        parsed.seen.fill(true);
+        parsed.terminator = rule.terminator();
+        match checked {
+            Ok(()) => {
+                (parsed.records, parsed.no_key) = (keys.size() as u64, keys.keyless_rows() as u64)
+            }
+            Err(error) => (parsed.fault, *rows) = (Some(error.to_string()), None),
+        }
     }
 }
 
@@ -152,7 +185,7 @@ impl Records<'_> {
         self.parsed.blank = blank;
     }
 
-    fn integer_lines(&mut self) {
+    fn typed_lines(&mut self) {
         let chunk = self.chunk;
         for_each_line(
             chunk,
@@ -362,11 +395,14 @@ impl Records<'_> {
     #[inline(always)]
     fn record(&mut self, end: usize, fields: &[Field]) {
         let (key, time) = fields.split_at(self.parsed.width);
-        if key.iter().any(|&field| self.is_empty(field)) {
+        if !self.rule.types.is_empty() {
+            if !self.typed_key(end, key) {
+                return;
+            }
+        } else if key.iter().any(|&field| self.is_empty(field)) {
             self.parsed.no_key += 1;
             return self.keyless(end);
-        }
-        if self.rule.integers {
+        } else if self.rule.integers {
             let Some(integer) = self.integer(key[0]) else {
                 let shown = excerpt(self.text(key[0]));
                 return self.malformed(end, || format!("\"{shown}\" is not an integer"));
@@ -379,6 +415,54 @@ impl Records<'_> {
             self.time(time);
         }
         self.parsed.ends.push(end as u32);
+    }
+
+    /// Adds the fields of a key as the rule's types, or else a record with no key and returns false.
+    #[inline(never)]
+    fn typed_key(&mut self, end: usize, key: &[Field]) -> bool {
+        let (before, mut values, mut misfit) = (self.parsed.fields.len(), 0, None);
+        for (&field, field_type) in key.iter().zip(&self.rule.types) {
+            // Quotes around nothing are the empty string, which is not null.
+            let is_quoted = matches!(field, Field::Text(span) if self.chunk[..span.range().start].ends_with(b"\""));
+            let typed = Encoder::scoped(Normalization::default(), Spelling::ByType, |encoder| {
+                match if self.is_empty(field) {
+                    Reading::Missing
+                } else {
+                    field_type.read(self.text(field), encoder)
+                } {
+                    Reading::Missing
+                        if field_type.has_nulls() && !(is_quoted && field_type.is_text()) =>
+                    {
+                        encoder.null()
+                    }
+                    Reading::Missing => return None,
+                    Reading::Misfit(why) => {
+                        misfit = Some(format!("\"{}\" {why}", excerpt(self.text(field))));
+                        return None;
+                    }
+                    Reading::AsItIs => {
+                        values += 1;
+                        return Some(field);
+                    }
+                    Reading::Encoded => values += 1,
+                }
+                Some(Field::Encoded(self.unescape(|out| out.extend(encoder.written())).into()))
+            });
+            let Some(typed) = typed else { break };
+            self.parsed.fields.push(typed);
+        }
+        if values > 0 && self.parsed.fields.len() == before + key.len() {
+            return true;
+        }
+        self.parsed.fields.truncate(before);
+        match misfit {
+            Some(reason) => self.malformed(end, || reason),
+            None => {
+                self.parsed.no_key += 1;
+                self.keyless(end);
+            }
+        }
+        false
     }
 
     fn time(&mut self, field: Field) {

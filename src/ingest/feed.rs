@@ -1,19 +1,24 @@
 //! The plain bytes of one input, read into buffers a bounded piece at a time.
 
-use std::io::{ErrorKind, Read};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use memchr::{memchr, memchr_iter};
+use positioned_io::ReadAt;
 
 use super::decode::Stream;
-use super::source::Watch;
+use super::source::{Text, Watch};
 
 /// The longest record, without its line ending.
 pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// The most that one read asks for. A chunk and its keys then stay in a core's L2.
 pub(super) const READ_BYTES: usize = 192 << 10;
+
+/// What a worker reads of a plain file at once. It goes straight to that core's L2.
+const RANGE_BYTES: usize = 256 << 10;
 
 /// The first read asks for this much, and each that is filled for more, so that a small input
 /// takes little memory.
@@ -28,6 +33,12 @@ pub(super) struct Buffer {
     length: usize,
 }
 
+impl From<Vec<u8>> for Buffer {
+    fn from(storage: Vec<u8>) -> Self {
+        Self { length: storage.len(), storage }
+    }
+}
+
 impl Buffer {
     #[inline(always)]
     pub(super) fn bytes(&self) -> &[u8] {
@@ -40,6 +51,14 @@ impl Buffer {
 
     pub(super) fn truncate(&mut self, length: usize) {
         self.length = length;
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.storage.capacity()
+    }
+
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.storage = self.bytes().to_vec();
     }
 
     /// Empties it, and gives back the memory that a long record took.
@@ -75,8 +94,30 @@ impl Buffer {
     }
 }
 
+/// Whole lines of a file.
+#[derive(Debug)]
+pub(super) struct Unread {
+    file: Arc<File>,
+    start: u64,
+    pub(super) bytes: usize,
+    line_end: u8,
+}
+
+impl Unread {
+    pub(super) fn read_into(self, buffer: &mut Buffer) -> Result<(), String> {
+        let spare = buffer.spare(self.bytes)?;
+        match self.file.read_exact_at(self.start, spare) {
+            Ok(()) if spare.last() == Some(&self.line_end) => buffer.length += self.bytes,
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error.to_string()),
+            _ => return Err("the file was cut or rewritten while it was being read".into()),
+        }
+        Ok(())
+    }
+}
+
 pub(super) struct Feed {
     stream: Stream,
+    pub(super) plain_file: Option<Arc<File>>,
     watch: Arc<Watch>,
     has_ended: bool,
     read_bytes: usize,
@@ -91,9 +132,15 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub(super) fn new(stream: Stream, watch: Arc<Watch>, line_end: u8, most_lines: usize) -> Self {
+    pub(super) fn new(
+        Text { stream, plain_file }: Text,
+        watch: Arc<Watch>,
+        line_end: u8,
+        most_lines: usize,
+    ) -> Self {
         Self {
             stream,
+            plain_file,
             watch,
             has_ended: false,
             read_bytes: FIRST_READ_BYTES,
@@ -129,6 +176,35 @@ impl Feed {
             self.give_back(buffer, start + last + 1)?;
         }
         Ok(true)
+    }
+
+    /// Passes over the next whole lines of a plain file, for another thread to read. That takes only
+    /// a look at where they end. It gives `None` where lines are long, and near the end of the file.
+    pub(super) fn skip_lines(&mut self) -> io::Result<Option<Unread>> {
+        const SAMPLE_BYTES: usize = 2 << 10;
+        let Some(mut file) =
+            self.plain_file.clone().filter(|_| !self.splits_at_returns && !self.in_hole)
+        else {
+            return Ok(None);
+        };
+        let (position, mut sample) = (file.stream_position()?, [0; SAMPLE_BYTES]);
+        let start = position - (self.backlog.length - self.taken) as u64;
+        // No more than a few times the lines of a read, even if every byte should end one.
+        let mut bytes = RANGE_BYTES.min(self.most_lines * 12);
+        let end = loop {
+            let read = file.read_at(start + bytes as u64, &mut sample)?;
+            let mut ends = memchr_iter(self.line_end, &sample[..read]);
+            let Some(first) = ends.next() else { return Ok(None) };
+            if ends.count() * bytes <= self.most_lines * SAMPLE_BYTES || bytes <= self.most_lines {
+                break start + (bytes + first + 1) as u64;
+            }
+            bytes /= 2;
+        };
+        file.seek(SeekFrom::Start(end))?;
+        self.watch.advance(end.saturating_sub(position));
+        self.backlog.clear();
+        self.taken = 0;
+        Ok(Some(Unread { file, start, bytes: (end - start) as usize, line_end: self.line_end }))
     }
 
     /// Counts a sample first, since counting all would slow every ordinary input.

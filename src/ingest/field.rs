@@ -39,6 +39,8 @@ pub(super) enum Field {
     Unsigned(u64),
     /// A wider integer, as its text in the `unescaped` bytes.
     Decimal(Span),
+    /// A value of another type, as its encoding in the `unescaped` bytes.
+    Encoded(Span),
 }
 
 impl Field {

@@ -1,8 +1,9 @@
 //! Records and their keys from files and pipes, in order, on every core. It knows no filter.
 //!
-//! One thread reads and cuts the input into chunks of whole records. Workers find the keys in each
-//! chunk and run the caller's function on the resulting [`Batch`]. The calling thread then gets the
-//! batches in the input's order. A fixed set of buffers goes round, which bounds the memory.
+//! Readers cut the inputs into chunks of whole records, several inputs at once; in a plain file they
+//! only find where the chunks end. Workers find the keys in each chunk and run the caller's function
+//! on the resulting [`Batch`]. The calling thread then gets the batches in the input's order. What
+//! waits for it is bounded.
 //!
 //! ```
 //! use std::ops::ControlFlow;
@@ -34,14 +35,20 @@ mod decode;
 mod extract;
 mod feed;
 mod field;
+mod folders;
 mod json;
 mod marks;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod parts;
 mod pipeline;
 mod reader;
 mod rule;
 mod source;
 mod tally;
 mod time;
+mod turns;
+mod typed;
 mod wording;
 
 pub use batch::Batch;

@@ -1,22 +1,23 @@
-//! The ordered, bounded pipeline: one reader, a pool of workers, and the caller as the sink.
+//! The ordered, bounded pipeline: readers, a pool of workers, and the caller as the sink.
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{RecvTimeoutError, bounded, select, unbounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, bounded, select};
 
 use super::batch::Batch;
-use super::chunks::{Chunker, Fault};
+use super::chunks::Fault;
 use super::csv::CsvHeader;
 use super::extract::Extractor;
-use super::reader::{Item, Job, Reader};
-use super::rule::Rule;
+use super::parts::Parts;
+use super::reader::{Item, Job, Readers};
+use super::rule::{Fields, Rule};
 use super::source::{Source, Watch};
 use super::tally::{Summary, Survey, Tally};
+use super::turns::Turns;
 use crate::error::{Error, Result};
 
 /// How often a run on a pipe looks for a [`Event::Warning`] to give. One that ends sooner has its
@@ -25,6 +26,13 @@ const WARN_EVERY: Duration = Duration::from_secs(2);
 
 /// How long the input is silent before each [`Event::Idle`].
 const IDLE_AFTER: Duration = Duration::from_millis(50);
+
+/// What each further reader may hold before its input's turn, and what all may.
+const AHEAD_BYTES: usize = 96 << 20;
+const MOST_AHEAD_BYTES: usize = 512 << 20;
+
+/// The parts that may be read before their turn, however little they hold.
+const AHEAD_PARTS: usize = 256;
 
 /// What the sink of [`Ingest::run`] is given, in the input's order.
 #[derive(Debug)]
@@ -42,7 +50,7 @@ pub enum Event<'a, T> {
     Warning(String),
 }
 
-/// A run over some inputs, one after another.
+/// A run over some inputs, whose results come as if it read one after another.
 #[derive(Debug)]
 pub struct Ingest {
     sources: Vec<Source>,
@@ -56,6 +64,8 @@ impl Ingest {
     /// Checks the rule, and that each file is there, before anything is read.
     pub fn new(sources: Vec<Source>, rule: Rule) -> Result<Self> {
         rule.check()?;
+        let sources = sources.into_iter().map(|source| source.expanded(&rule));
+        let sources: Vec<_> = sources.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         let sizes = sources.iter().map(Source::size).collect::<Result<Vec<_>>>()?;
         let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
@@ -91,7 +101,7 @@ impl Ingest {
     /// or `sink` breaks or fails. A fault in an input is returned after the records before it have
     /// been given, and so is a field that no record had.
     ///
-    /// If it stops early while the reader is waiting on a pipe, that thread ends with its read.
+    /// If it stops early while a reader is waiting on a pipe, that thread ends with its read.
     pub fn run<T: Send + 'static, E: From<Error>>(
         self,
         work: impl Fn(&mut Batch) -> T + Sync,
@@ -99,17 +109,31 @@ impl Ingest {
     ) -> Result<Summary, E> {
         let Self { sources, rule, threads, total_bytes, watch } = self;
         let extractor = Arc::new(Extractor::new(rule));
-        // The channels are bounded by the number of batches, which only the reader creates.
-        let ((send_item, items), (send_job, jobs), (recycle, recycled)) =
-            (unbounded(), unbounded::<Job<T>>(), unbounded());
-        let reader =
-            Reader::new(send_item, send_job, recycled, 2 * threads.get() + 2, extractor.clone());
-        let reader = thread::Builder::new()
-            .spawn(move || reader.read_all(sources, &Arc::new(watch)))
-            .map_err(Error::io("a new thread"))?;
+        let most_lent = 3 * threads.get() + 3;
+        let ((announce, announced), (send_job, jobs)) =
+            (bounded(AHEAD_PARTS), bounded::<Job<T>>(most_lent));
+        let has_row_groups = matches!(extractor.rule.fields, Fields::Parquet(_));
+        let reader_count =
+            if has_row_groups { threads.get() } else { threads.get().min(sources.len()) };
+        let turns = Stopping(Arc::new(Turns::new(most_lent)));
+        let readers = Arc::new(Readers {
+            parts: Mutex::new((Parts::new(sources), 0)),
+            announced: announce,
+            jobs: send_job,
+            turns: turns.0.clone(),
+            extractor: extractor.clone(),
+            watch: Arc::new(watch),
+            ahead_bytes: MOST_AHEAD_BYTES.min(AHEAD_BYTES * reader_count.saturating_sub(1)),
+        });
+        for readers in std::iter::repeat_n(readers, reader_count) {
+            thread::Builder::new()
+                .spawn(move || readers.read_parts())
+                .map_err(Error::io("a new thread"))?;
+        }
+        let turns = &*turns.0;
 
         thread::scope(|scope| {
-            // Dropped when the sink stops, which frees the workers even if the reader is blocked.
+            // Dropped when the sink stops, which frees the workers even if a reader is blocked.
             let (_running, stopped) = bounded::<()>(0);
             for _ in 0..threads.get() {
                 let (stopped, jobs, extractor, work) =
@@ -119,6 +143,11 @@ impl Ingest {
                         select! { recv(jobs) -> job => job.ok(), recv(stopped) -> _ => None }
                     {
                         let (survey, made) = prepare(&mut batch, extractor, work);
+                        if batch.ahead_bytes > 0 {
+                            batch.shed();
+                            let bytes = batch.memory();
+                            turns.charge(&mut batch, bytes);
+                        }
                         // If the sink has stopped, nobody wants the result.
                         let _ = done.send((batch, survey, made));
                     }
@@ -129,8 +158,9 @@ impl Ingest {
             }
 
             let (mut tally, mut warned_at) = (Tally::default(), Instant::now());
+            let mut items = None;
             loop {
-                let mut flow = match items.recv_timeout(IDLE_AFTER) {
+                let mut flow = match next_item(&announced, &mut items, turns) {
                     Err(RecvTimeoutError::Timeout) => sink(Event::Idle)?,
                     Err(RecvTimeoutError::Disconnected) => break,
                     Ok(Item::Opened(header)) => begin_input(&mut tally, header, &mut sink)?,
@@ -140,14 +170,14 @@ impl Ingest {
                             return Ok(tally.summary);
                         };
                         let flow = deliver(&mut tally, &mut batch, (survey, made), &mut sink)?;
-                        // The reader may have finished.
-                        let _ = recycle.send(batch);
+                        turns.give_back(batch);
                         flow
                     }
                     Ok(Item::Holding(origin, why)) => {
                         tally.hold(&origin, why);
                         ControlFlow::Continue(())
                     }
+                    Ok(Item::Panicked(panic)) => std::panic::resume_unwind(panic),
                     Ok(Item::Failed(origin, fault)) => {
                         return Err(tally.error(&origin, fault).into());
                     }
@@ -165,8 +195,6 @@ impl Ingest {
                     return Ok(tally.summary);
                 }
             }
-            // A panic in a caller's reader must not pass for the end of the input.
-            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             Ok(tally.finish(&extractor.rule)?)
         })
     }
@@ -180,18 +208,17 @@ impl Ingest {
     ) -> Result<Summary, E> {
         let (extractor, watch) = (Extractor::new(self.rule), Arc::new(self.watch));
         let (mut tally, mut batch) = (Tally::default(), Batch::default());
-        for source in self.sources {
-            batch.origin = source.name.clone();
-            let opened = Chunker::open(source, &extractor.rule, &watch, &mut |_| ());
-            let mut chunker;
-            (chunker, batch.header) = opened.map_err(|fault| tally.error(&batch.origin, fault))?;
-            let mut flow = begin_input(&mut tally, batch.header.clone(), &mut sink)?;
+        let mut parts = Parts::new(self.sources);
+        while let Some(part) = parts.next(&extractor.rule) {
+            let origin = part.origin.clone();
+            let opened = part.open(&extractor.rule, &watch, &mut |_| ());
+            let mut part = opened.map_err(|fault| tally.error(&origin, fault))?;
+            let mut flow = begin_input(&mut tally, part.header.clone(), &mut sink)?;
             while flow.is_continue()
-                && chunker
-                    .next(&mut batch.chunk, &mut |_| ())
-                    .map_err(|fault| tally.error(&batch.origin, fault))?
+                && part
+                    .next(&mut batch, &mut |_| ())
+                    .map_err(|fault| tally.error(&origin, fault))?
             {
-                batch.input_position = watch.position.load(Relaxed);
                 let prepared = prepare(&mut batch, &extractor, &work);
                 flow = deliver(&mut tally, &mut batch, prepared, &mut sink)?;
             }
@@ -200,6 +227,33 @@ impl Ingest {
             }
         }
         Ok(tally.finish(&extractor.rule)?)
+    }
+}
+
+/// Frees the readers however the run ends.
+struct Stopping(Arc<Turns>);
+
+impl Drop for Stopping {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+/// The next item of the `current` part, or once that has ended, of the next.
+fn next_item<T>(
+    announced: &Receiver<Receiver<Item<T>>>,
+    current: &mut Option<Receiver<Item<T>>>,
+    turns: &Turns,
+) -> Result<Item<T>, RecvTimeoutError> {
+    loop {
+        match current.as_ref().map(|items| items.recv_timeout(IDLE_AFTER)) {
+            None => *current = Some(announced.recv_timeout(IDLE_AFTER)?),
+            Some(Err(RecvTimeoutError::Disconnected)) => {
+                *current = None;
+                turns.next_part();
+            }
+            Some(item) => return item,
+        }
     }
 }
 
@@ -231,8 +285,11 @@ fn deliver<T, E: From<Error>>(
 ) -> Result<ControlFlow<()>, E> {
     tally.add(batch, survey);
     let flow = sink(Event::Batch(batch, made))?;
-    batch.chunk.buffer.clear();
+    batch.discard();
     match batch.parsed.fault.take().filter(|_| flow.is_continue()) {
+        Some(reason) if tally.lines == 0 && batch.parsed.records == 0 => {
+            Err(tally.error(&batch.origin, Fault::InFile(reason)).into())
+        }
         Some(reason) => Err(tally.error(&batch.origin, Fault::AtRecord(reason)).into()),
         None => Ok(flow),
     }

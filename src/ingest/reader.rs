@@ -1,107 +1,115 @@
-//! The thread that reads the inputs, and lends their chunks to the workers.
+//! The threads that read the inputs, and lend their batches to the workers.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
 
-use crossbeam::channel::{Receiver, Sender, bounded};
+use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::batch::Batch;
-use super::chunks::{Chunker, Delay, Fault};
+use super::chunks::{Delay, Fault};
 use super::csv::CsvHeader;
 use super::extract::Extractor;
-use super::source::{Source, Watch};
+use super::parts::{Part, Parts};
+use super::source::Watch;
 use super::tally::Survey;
+use super::turns::{Claim, Turns};
+use crate::bulk::lock;
 
-/// What the reader tells the sink. A batch comes later, from a worker, on a channel of its own.
+/// What a plain file may hold before its turn: enough that small ones do not wait for each other.
+const PLAIN_AHEAD_BYTES: usize = 2 << 20;
+
+/// What a reader tells the sink of one part. A batch comes later, from a worker, on a channel of its own.
 pub(super) enum Item<T> {
     Opened(Option<Arc<CsvHeader>>),
     Batch(Receiver<Done<T>>),
     Holding(Arc<str>, Fault),
     Failed(Arc<str>, Fault),
+    Panicked(Box<dyn Any + Send>),
 }
 
 pub(super) type Job<T> = (Box<Batch>, Sender<Done<T>>);
 type Done<T> = (Box<Batch>, Survey, T);
 
-pub(super) struct Reader<T> {
-    items: Sender<Item<T>>,
-    jobs: Sender<Job<T>>,
-    recycled: Receiver<Box<Batch>>,
-    extractor: Arc<Extractor>,
-    #[expect(clippy::vec_box, reason = "they travel through channels boxed")]
-    spare: Vec<Box<Batch>>,
-    /// How many batches may be out at once, and how many are.
-    most: usize,
-    lent: usize,
+/// What the readers share.
+pub(super) struct Readers<T> {
+    /// The parts that nobody has taken, and the number of the first.
+    pub(super) parts: Mutex<(Parts, usize)>,
+    /// For each part in order, where its items come.
+    pub(super) announced: Sender<Receiver<Item<T>>>,
+    pub(super) jobs: Sender<Job<T>>,
+    pub(super) turns: Arc<Turns>,
+    pub(super) extractor: Arc<Extractor>,
+    pub(super) watch: Arc<Watch>,
+    /// What the parts that have to be decoded may hold before their turn.
+    pub(super) ahead_bytes: usize,
 }
 
-impl<T> Reader<T> {
-    pub(super) fn new(
-        items: Sender<Item<T>>,
-        jobs: Sender<Job<T>>,
-        recycled: Receiver<Box<Batch>>,
-        most: usize,
-        extractor: Arc<Extractor>,
-    ) -> Self {
-        Self { items, jobs, recycled, extractor, spare: Vec::new(), most, lent: 0 }
-    }
-
-    pub(super) fn read_all(mut self, sources: Vec<Source>, watch: &Arc<Watch>) -> Option<()> {
-        for source in sources {
-            let origin = source.name.clone();
-            match self.read(source, watch) {
-                Ok(sink_is_running) => sink_is_running?,
-                Err(fault) => return self.items.send(Item::Failed(origin, fault)).ok(),
+impl<T> Readers<T> {
+    /// Takes one part after another, until there are none or the sink has stopped.
+    pub(super) fn read_parts(&self) -> Option<()> {
+        loop {
+            let (items, receiver) = unbounded();
+            let read = || {
+                let mut parts = lock(&self.parts);
+                self.announced.send(receiver).ok()?;
+                let (number, part) = (parts.1, parts.0.next(&self.extractor.rule));
+                parts.1 += 1;
+                drop(parts);
+                let (origin, part) = part.map(|part| (part.origin.clone(), part))?;
+                self.read(number, part, &items).unwrap_or_else(|fault| {
+                    let _ = items.send(Item::Failed(origin, fault));
+                    None
+                })
+            };
+            // A panic in a caller's reader must not pass for the end of the input.
+            match catch_unwind(AssertUnwindSafe(read)) {
+                Ok(goes_on) => goes_on?,
+                Err(panic) => return items.send(Item::Panicked(panic)).ok(),
             }
         }
-        Some(())
     }
 
     /// Gives `None` if the sink has stopped.
-    fn read(&mut self, source: Source, watch: &Arc<Watch>) -> Result<Option<()>, Fault> {
-        let (origin, extractor) = (source.name.clone(), self.extractor.clone());
-        let (mut chunker, header) = Chunker::open(source, &extractor.rule, watch, &mut |delay| {
-            self.on_delay(&origin, delay)
-        })?;
-        if self.items.send(Item::Opened(header.clone())).is_err() {
+    fn read(
+        &self,
+        number: usize,
+        part: Part,
+        items: &Sender<Item<T>>,
+    ) -> Result<Option<()>, Fault> {
+        let (origin, turns) = (part.origin.clone(), &self.turns);
+        let alone = |sent| Claim { part: number, sent, most_lent: 0, ahead_bytes: 0 };
+        // If the sink has stopped, the next batch finds that out.
+        let on_delay = |sent, delay| match delay {
+            // Long records go one at a time, so that memory does not grow with the thread count.
+            Delay::LongRecord => _ = turns.wait(alone(sent)),
+            Delay::Holding(why) => _ = items.send(Item::Holding(origin.clone(), why)),
+        };
+        if part.must_wait() && turns.wait(alone(0)).is_none() {
             return Ok(None);
         }
-        loop {
-            let others = if extractor.awaits_first_key() { 0 } else { self.most - 1 };
-            if self.wait_until_lent(others).is_none() {
-                return Ok(None);
+        let mut part =
+            part.open(&self.extractor.rule, &self.watch, &mut |delay| on_delay(0, delay))?;
+        let _ = items.send(Item::Opened(part.header.clone()));
+        let ahead_bytes = if part.is_decoded() { self.ahead_bytes } else { PLAIN_AHEAD_BYTES };
+        for sent in 0.. {
+            let usual = Claim { most_lent: turns.most_lent - 1, ahead_bytes, ..alone(sent) };
+            let claim = if self.extractor.awaits_first_key() { alone(sent) } else { usual };
+            let Some(is_its_turn) = turns.wait(claim) else { return Ok(None) };
+            let mut batch = turns.spare_batch();
+            if !part.next(&mut batch, &mut |delay| on_delay(sent, delay))? {
+                turns.keep_spare(batch);
+                break;
             }
-            let mut batch = self.spare.pop().unwrap_or_default();
-            if !chunker.next(&mut batch.chunk, &mut |delay| self.on_delay(&origin, delay))? {
-                self.spare.push(batch);
-                return Ok(Some(()));
+            if !is_its_turn {
+                let bytes = batch.memory();
+                turns.charge(&mut batch, bytes);
             }
-            (batch.origin, batch.header, batch.input_position) =
-                (origin.clone(), header.clone(), watch.position.load(Relaxed));
             let (done, result) = bounded(1);
-            self.lent += 1;
-            if self.jobs.send((batch, done)).is_err()
-                || self.items.send(Item::Batch(result)).is_err()
-            {
+            if self.jobs.send((batch, done)).is_err() || items.send(Item::Batch(result)).is_err() {
                 return Ok(None);
             }
         }
-    }
-
-    /// If the sink has stopped, the next batch finds that out.
-    fn on_delay(&mut self, origin: &Arc<str>, delay: Delay) {
-        match delay {
-            // Long records go one at a time, so that memory does not grow with the thread count.
-            Delay::LongRecord => _ = self.wait_until_lent(0),
-            Delay::Holding(why) => _ = self.items.send(Item::Holding(origin.clone(), why)),
-        }
-    }
-
-    fn wait_until_lent(&mut self, at_most: usize) -> Option<()> {
-        while self.lent > at_most || !self.recycled.is_empty() {
-            self.spare.push(self.recycled.recv().ok()?);
-            self.lent -= 1;
-        }
-        Some(())
+        Ok(Some(()))
     }
 }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::time::TimeFormat;
+use super::typed::FieldType;
 use crate::error::{Error, Result};
-use crate::key::{Kind, Kinds};
+use crate::key::{Kind, Kinds, Shape};
 
 /// The parts of a record that make its key. Several fields make the key that a tuple of their
 /// byte strings does.
@@ -19,6 +20,9 @@ pub enum Fields {
     Json(Vec<String>),
     /// Columns of a CSV or TSV file, by the names in its header.
     Csv(Vec<String>),
+    /// Columns of Parquet files, by name, as `ArrowKeys` has them. A dot may lead into a struct.
+    /// It needs the feature `parquet`.
+    Parquet(Vec<String>),
     /// Fields between delimiters, with no quoting.
     Delimited {
         /// The fields, counted from 1.
@@ -82,6 +86,9 @@ pub struct Rule {
     pub quotes: Quotes,
     /// The kinds of key that are wanted.
     pub kind: KindRule,
+    /// What [`read_as`](Self::read_as) was given, and the type of each field unless all are text.
+    pub(super) shape: Option<Shape>,
+    pub(super) types: Vec<FieldType>,
 }
 
 impl Rule {
@@ -99,13 +106,17 @@ impl Rule {
             csv_delimiter: None,
             quotes: Quotes::default(),
             kind: KindRule::default(),
+            shape: None,
+            types: Vec::new(),
         }
     }
 
     /// The kinds of key that it can give. One JSON field gives text or a structured value.
     pub fn kinds(&self) -> Kinds {
         match (&self.fields, self.width()) {
+            (Fields::Parquet(_), 1) => Kind::ALL.into_iter().collect(),
             _ if self.integers => Kind::Integer.into(),
+            _ if self.types.iter().any(|it| !it.is_text()) => Kind::Structured.into(),
             (Fields::Json(_), 1) => Kinds::from(Kind::Text) | Kind::Structured.into(),
             (_, 1) => Kind::Text.into(),
             _ => Kind::Structured.into(),
@@ -116,7 +127,7 @@ impl Rule {
     pub(super) fn width(&self) -> usize {
         match &self.fields {
             Fields::Line => 1,
-            Fields::Json(names) | Fields::Csv(names) => names.len(),
+            Fields::Json(names) | Fields::Csv(names) | Fields::Parquet(names) => names.len(),
             Fields::Delimited { numbers, .. } => numbers.len(),
         }
     }
@@ -130,7 +141,7 @@ impl Rule {
     pub(super) fn names(&self) -> Vec<String> {
         let mut names = match &self.fields {
             Fields::Line => Vec::new(),
-            Fields::Json(names) | Fields::Csv(names) => names.clone(),
+            Fields::Json(names) | Fields::Csv(names) | Fields::Parquet(names) => names.clone(),
             Fields::Delimited { numbers, .. } => numbers.iter().map(usize::to_string).collect(),
         };
         names.extend(self.time_field.clone());
@@ -142,6 +153,10 @@ impl Rule {
         let problem = match &self.fields {
             _ if self.width() == 0 => "a key needs at least one field",
             _ if self.integers && self.width() > 1 => "an integer key is one field, not several",
+            Fields::Parquet(_) if !cfg!(feature = "parquet") => {
+                "Parquet needs the feature `parquet`"
+            }
+            Fields::Parquet(_) if self.time_field.is_some() => "Parquet rows have no time field",
             Fields::Csv(_) if self.nul_terminated => "CSV rows end with line breaks, not NUL",
             _ if matches!(self.csv_delimiter, Some(b'"' | b'\n' | b'\r')) => {
                 "a quote or a line break cannot separate CSV cells"
@@ -171,6 +186,7 @@ impl fmt::Display for Rule {
             Fields::Line => write!(f, "line")?,
             Fields::Json(paths) => write!(f, "json {}", list(paths))?,
             Fields::Csv(names) => write!(f, "csv {}", list(names))?,
+            Fields::Parquet(names) => write!(f, "parquet {}", list(names))?,
             Fields::Delimited { delimiter, .. } => {
                 write!(
                     f,

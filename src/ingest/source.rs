@@ -2,16 +2,20 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::decode::{Stream, decompress};
+use super::decode::{Stream, decode, decompress, plain_from, read_start};
+use super::rule::Rule;
 use crate::error::{Error, Result};
 
-/// An input. gzip and zstd are recognised by their first bytes, whatever the name.
+/// A file of up to this many bytes is not worth cutting into ranges.
+const SMALL_FILE_BYTES: u64 = 64 << 10;
+
+/// An input. gzip, zstd, xz and bzip2 are recognised by their first bytes, whatever the name.
 pub struct Source {
     pub(super) name: Arc<str>,
     origin: Origin,
@@ -27,15 +31,31 @@ enum Origin {
 #[derive(Default)]
 pub(super) struct Watch {
     /// The stored bytes that have been read.
-    pub(super) position: AtomicU64,
+    position: AtomicU64,
     /// See [`Ingest::until`](super::Ingest::until).
     pub(super) should_end: Option<Box<dyn Fn(Duration) -> bool + Send + Sync>>,
     /// `should_end` has ended a pipe, so an archive that stops short is not damaged.
     pub(super) has_ended_early: AtomicBool,
 }
 
+impl Watch {
+    pub(super) fn position(&self) -> u64 {
+        self.position.load(Relaxed)
+    }
+
+    pub(super) fn advance(&self, bytes: u64) {
+        self.position.fetch_add(bytes, Relaxed);
+    }
+}
+
+/// The text of an input, and its file if that holds the text as it is, and is at the same position.
+pub(super) struct Text {
+    pub(super) stream: Stream,
+    pub(super) plain_file: Option<Arc<File>>,
+}
+
 impl Source {
-    /// A file, which is opened when its turn comes.
+    /// A file, which is opened when it is needed, or [the files of a folder](super::Rule::files_at).
     pub fn path(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self { name: path.display().to_string().into(), origin: Origin::Path(path) }
@@ -59,8 +79,29 @@ impl Source {
     /// Its bytes, decompressed if need be, for content other than records.
     pub fn decompressed(self) -> Result<impl Read + Send> {
         let name = self.name.clone();
-        let opened = self.open(&Arc::default()).and_then(|stream| decompress(stream, b'\n'));
+        let opened = self.open(&Arc::default()).and_then(|(stream, _)| decompress(stream, b'\n'));
         opened.map(|(start, rest)| Cursor::new(start).chain(rest)).map_err(Error::io(&*name))
+    }
+
+    /// Itself, or the files of its folder.
+    pub(super) fn expanded(self, rule: &Rule) -> Result<Vec<Self>> {
+        let Origin::Path(path) = &self.origin else { return Ok(vec![self]) };
+        Ok(rule.files_at(path)?.into_iter().map(Self::path).collect())
+    }
+
+    pub(super) fn is_regular_path(&self) -> bool {
+        matches!(&self.origin, Origin::Path(path) if path.is_file())
+    }
+
+    #[cfg(feature = "parquet")]
+    pub(super) fn into_file(self) -> io::Result<File> {
+        match self.origin {
+            Origin::Path(path) if path.is_file() => File::open(path),
+            Origin::Stdin if stdin()?.metadata()?.is_file() => stdin(),
+            _ => Err(io::Error::other(
+                "Parquet is read from its end, so give it as a file, not through a pipe",
+            )),
+        }
     }
 
     /// Its size as stored, if it is a regular file. Fails if it is a folder or is not there.
@@ -77,14 +118,35 @@ impl Source {
         Ok(metadata.is_file().then_some(metadata.len()))
     }
 
-    /// Its bytes as they are stored.
-    pub(super) fn open(self, watch: &Arc<Watch>) -> io::Result<Stream> {
-        let inner = match self.origin {
-            Origin::Path(path) => pipe::waiting(File::open(path)?, watch)?,
-            Origin::Stdin => pipe::waiting(stdin()?, watch)?,
-            Origin::Reader(reader) => reader,
+    /// Its bytes as they are stored, and its file if that is a regular one.
+    fn open(self, watch: &Arc<Watch>) -> io::Result<(Stream, Option<Arc<File>>)> {
+        let counted = |inner| Box::new(Counted { inner, watch: watch.clone() });
+        let file = match self.origin {
+            Origin::Path(path) => File::open(path)?,
+            Origin::Stdin => stdin()?,
+            Origin::Reader(reader) => return Ok((counted(reader), None)),
         };
-        Ok(Box::new(Counted { inner, watch: watch.clone() }))
+        if !file.metadata()?.is_file() {
+            return Ok((counted(pipe::waiting(file, watch)), None));
+        }
+        let file = Arc::new(file);
+        Ok((counted(Box::new(file.clone())), Some(file)))
+    }
+
+    pub(super) fn text(self, watch: &Arc<Watch>, terminator: u8) -> io::Result<Text> {
+        let (stream, file) = self.open(watch)?;
+        // The files of /proc have no length, and may say something else when they are read again.
+        if let Some(mut file) =
+            file.filter(|file| file.metadata().is_ok_and(|it| it.len() > SMALL_FILE_BYTES))
+        {
+            let start = read_start(&mut file, terminator)?;
+            let skipped = plain_from(&start, terminator);
+            file.seek_relative(skipped.unwrap_or(0) as i64 - start.len() as i64)?;
+            if skipped.is_some() {
+                return Ok(Text { stream, plain_file: Some(file) });
+            }
+        }
+        Ok(Text { stream: decode(stream, terminator)?, plain_file: None })
     }
 }
 
@@ -112,8 +174,7 @@ struct Counted {
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = |&bytes: &usize| _ = self.watch.position.fetch_add(bytes as u64, Relaxed);
-        self.inner.read(buffer).inspect(count)
+        self.inner.read(buffer).inspect(|&bytes| self.watch.advance(bytes as u64))
     }
 }
 
@@ -128,15 +189,12 @@ mod pipe {
 
     const ASK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-    pub(super) fn waiting(file: File, watch: &Arc<Watch>) -> io::Result<Stream> {
-        if file.metadata()?.is_file() {
-            return Ok(Box::new(file));
-        }
+    pub(super) fn waiting(file: File, watch: &Arc<Watch>) -> Stream {
         // A larger pipe means fewer switches between us and the writer. This fails, with no harm,
         // on anything but a pipe.
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
-        Ok(Box::new(Pipe { file, watch: watch.clone(), has_ended: false }))
+        Box::new(Pipe { file, watch: watch.clone(), has_ended: false })
     }
 
     /// Waits before it reads, so that it can stop waiting, and `O_NONBLOCK` makes no difference.
@@ -180,7 +238,7 @@ mod pipe {
 mod pipe {
     use super::*;
 
-    pub(super) fn waiting(file: File, _: &Arc<Watch>) -> io::Result<Stream> {
-        Ok(Box::new(file))
+    pub(super) fn waiting(file: File, _: &Arc<Watch>) -> Stream {
+        Box::new(file)
     }
 }

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::date;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::error::{Error, Result};
 
@@ -66,21 +67,38 @@ pub(super) fn parse(
     window: Option<Duration>,
 ) -> Result<SystemTime, Unreadable> {
     let text = str::from_utf8(text).map_err(|_| NO_TIME)?.trim_ascii();
-    let timestamp = if text.as_bytes().get(4) == Some(&b'-') {
-        let zoned = text.parse().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?));
-        let timestamp = zoned.map_err(|_| NO_TIME)?;
+    let since_1970 = if text.as_bytes().get(4) == Some(&b'-') {
+        let elapsed = since_1970(text).ok_or(NO_TIME)?;
         // A window is kept to a quarter of its length, so a coarser time would stretch it.
         if window.is_some_and(|window| window < 4 * coarseness(text)) {
             return Err(TOO_COARSE);
         }
-        timestamp
+        elapsed
     } else {
-        from_count(text, format)?
+        from_count(text, format)?.as_duration()
     };
-    let since_1970 = timestamp.as_duration();
     let moved =
         if since_1970.is_negative() { SystemTime::checked_sub } else { SystemTime::checked_add };
     moved(&SystemTime::UNIX_EPOCH, since_1970.unsigned_abs()).ok_or(NO_TIME)
+}
+
+/// The instant of a date, with or without a time and an offset, in nanoseconds since 1970.
+pub(super) fn nanoseconds_of_date(text: &str) -> Option<i128> {
+    // Digits alone may as well be a count.
+    since_1970(text).filter(|_| text.as_bytes().get(4) == Some(&b'-')).map(|it| it.as_nanos())
+}
+
+/// Not through a `Timestamp`, which ends before the 9999-12-31 that tables write for "never".
+fn since_1970(text: &str) -> Option<SignedDuration> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = pieces
+        .to_numeric_offset()
+        .or(pieces.time_zone_annotation().is_none().then_some(Offset::UTC))?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    Some(
+        local.duration_since(date(1970, 1, 1).into())
+            - SignedDuration::from_secs(offset.seconds().into()),
+    )
 }
 
 /// How much time a date with no seconds stands for.

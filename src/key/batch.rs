@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::{Canonical, Digest, Key, Kind};
+use super::{Canonical, Eight, Key};
 
 /// How many keys an iterator hands over at once: enough that draining the pipeline is noise.
 pub(crate) const BATCH_KEYS: usize = 1024;
@@ -41,6 +41,13 @@ pub trait Keys {
     #[doc(hidden)]
     #[inline(always)]
     fn look_ahead(&self, _start: usize, _prefetch: impl Fn(*const u8)) {}
+
+    /// The eight keys from `start`, which are all in the batch.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn eight(&self, _start: usize) -> Eight<'_> {
+        Eight::Unknown
+    }
 }
 
 #[inline(always)]
@@ -103,16 +110,11 @@ impl<B: Keys + ?Sized> Keys for Window<'_, B> {
     fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
         self.keys.look_ahead(self.start + start, prefetch);
     }
-}
 
-/// The bits of digests as keys. They all pass for text, so their owner has to track the kinds.
-#[inline(always)]
-pub(crate) fn digest_bits(bits: &[u128]) -> impl Keys {
-    keys_from_fn(
-        bits.len(),
-        #[inline(always)]
-        |index| Some(Digest::new(Kind::Text, bits[index])),
-    )
+    #[inline(always)]
+    fn eight(&self, start: usize) -> Eight<'_> {
+        self.keys.eight(self.start + start)
+    }
 }
 
 /// Keys that a caller gave one by one, so that bytes among them are meant as integers.
@@ -239,5 +241,10 @@ impl<B: Keys + ?Sized> Keys for &B {
     #[inline(always)]
     fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
         (**self).look_ahead(start, prefetch);
+    }
+
+    #[inline(always)]
+    fn eight(&self, start: usize) -> Eight<'_> {
+        (**self).eight(start)
     }
 }

@@ -1,4 +1,4 @@
-//! Integers of any size, written in decimal.
+//! Numbers of any size, written in decimal.
 
 use super::Canonical;
 
@@ -52,5 +52,65 @@ impl<'a> Decimal<'a> {
                 negative: self.negative,
                 magnitude,
             })
+    }
+}
+
+/// A decimal number whose scale is not zero, such as a price. Equal values are one key, so 1.5 is
+/// 1.50, but none is an integer or a float: 2.00 is neither 2 nor 2.0.
+///
+/// ```
+/// use bloomline::{BloomFilter, Scaled};
+///
+/// let mut filter = BloomFilter::new(100, 1e-6)?;
+/// filter.insert(Scaled::parse(b"1.50").unwrap());
+/// assert!(filter.contains(Scaled::parse(b"15e-1").unwrap()) && !filter.contains(1.5));
+/// # Ok::<(), bloomline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Scaled<'a> {
+    negative: bool,
+    /// The digits before and after the point.
+    digits: [&'a [u8]; 2],
+    exponent: i32,
+}
+
+impl<'a> Scaled<'a> {
+    /// `unscaled` divided by 10 to the power of `scale`, as databases store it.
+    pub fn new(unscaled: Decimal<'a>, scale: i8) -> Self {
+        Self {
+            negative: unscaled.negative,
+            digits: [unscaled.digits, &[]],
+            exponent: -i32::from(scale),
+        }
+    }
+
+    /// Reads an optional sign, digits with an optional point, and an optional exponent.
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
+        let split =
+            |text: &'a [u8], marks: &[u8]| match text.iter().position(|it| marks.contains(it)) {
+                Some(at) => (&text[..at], Some(&text[at + 1..])),
+                None => (text, None),
+            };
+        let (number, exponent) = split(text, b"eE");
+        let exponent = exponent.map_or(Some(0), |it| str::from_utf8(it).ok()?.parse().ok())?;
+        let unsigned = number.strip_prefix(b"-").or(number.strip_prefix(b"+")).unwrap_or(number);
+        let (whole, fraction) = split(unsigned, b".");
+        let digits = [whole, fraction.unwrap_or_default()];
+        let is_valid = digits.iter().any(|it| !it.is_empty())
+            && digits.iter().all(|it| it.iter().all(u8::is_ascii_digit));
+        is_valid.then_some(Self { negative: number.starts_with(b"-"), digits, exponent })
+    }
+
+    /// Appends its sign, its digits with no zero at either end, `e` and their exponent; or `0`.
+    pub(super) fn write_canonical(self, out: &mut Vec<u8>) {
+        let [whole, fraction] = self.digits;
+        let digits = || whole.iter().chain(fraction);
+        let Some(first) = digits().position(|&digit| digit != b'0') else { return out.push(b'0') };
+        let zeros = digits().rev().take_while(|&&digit| digit == b'0').count();
+        out.extend(self.negative.then_some(b'-'));
+        out.extend(digits().take(whole.len() + fraction.len() - zeros).skip(first));
+        out.push(b'e');
+        let exponent = i64::from(self.exponent) - fraction.len() as i64 + zeros as i64;
+        out.extend_from_slice(itoa::Buffer::new().format(exponent).as_bytes());
     }
 }

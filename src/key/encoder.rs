@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::normalize::may_compose;
-use super::{Decimal, Normalization, Parts, WriteBytes};
+use super::{Decimal, Form, Normalization, Parts, Scaled, Sort, Sorts, WriteBytes};
 
 /// A tag byte and a little-endian `u64` length.
 const PREFIX_BYTES: usize = 9;
@@ -25,6 +25,7 @@ pub(crate) enum Tag {
     String = 7,
     Sequence = 8,
     Map = 9,
+    Scaled = 10,
 }
 
 /// How the strings that are direct parts of a tuple are written. A field of a file is bytes and a
@@ -94,6 +95,24 @@ impl Encoder {
         }
     }
 
+    /// The sort of the one value that has been written, or if it is a sequence, of each item.
+    #[inline]
+    pub(crate) fn form(&self) -> Form {
+        let bytes = &self.bytes[..];
+        match sort_at(bytes, 0) {
+            _ if bytes.first() == Some(&(Tag::Sequence as u8)) => {
+                let next = |&at: &usize| Some(after_value(bytes, at));
+                let starts = std::iter::successors(Some(PREFIX_BYTES), next);
+                Form::tuple(starts.take_while(|&at| at < bytes.len()).map(|at| sort_at(bytes, at)))
+            }
+            // As keys of this kind, no field of a file gives them.
+            sort if sort.sorts().has(Sorts::STRING | Sorts::INTEGER | Sorts::NULL) => {
+                Form::single(Sort::NESTED)
+            }
+            sort => Form::single(sort),
+        }
+    }
+
     fn count_parts(&self) -> Parts {
         let is_map = self.bytes[0] == Tag::Map as u8;
         if !is_map && self.bytes[0] != Tag::Sequence as u8 {
@@ -141,6 +160,13 @@ impl Encoder {
         let start = self.open(Tag::Integer);
         self.bytes.extend(value.negative.then_some(b'-'));
         self.bytes.extend_from_slice(value.digits);
+        self.close(start);
+    }
+
+    /// A decimal number whose scale is not zero.
+    pub fn scaled(&mut self, value: Scaled<'_>) {
+        let start = self.open(Tag::Scaled);
+        value.write_canonical(&mut self.bytes);
         self.close(start);
     }
 
@@ -199,6 +225,12 @@ impl Encoder {
         result
     }
 
+    /// A value that another encoder has written, and that has no string in it.
+    #[cfg(feature = "ingest")]
+    pub(crate) fn verbatim(&mut self, encoded: &[u8]) {
+        self.bytes.extend_from_slice(encoded);
+    }
+
     pub(crate) fn primitive_integer(&mut self, value: impl itoa::Integer) {
         self.scalar(Tag::Integer, itoa::Buffer::new().format(value).as_bytes());
     }
@@ -230,7 +262,7 @@ impl Encoder {
     }
 
     #[inline(always)]
-    fn string(&mut self, value: &[u8], is_text: bool) {
+    pub(crate) fn string(&mut self, value: &[u8], is_text: bool) {
         let mut normalization = self.normalization;
         let may_change = is_text || matches!(self.spelling, Spelling::AllText);
         if may_change && !normalization.nfc && !value.is_ascii() {
@@ -303,6 +335,31 @@ fn is_ascii(encoding: &[u8]) -> bool {
     let words = encoding.as_chunks().0.iter().chain(encoding.last_chunk());
     words.fold(0, |bits, &word| bits | u64::from_le_bytes(word)) & u64::from_le_bytes([0x80; 8])
         == 0
+}
+
+#[inline]
+fn sort_at(bytes: &[u8], at: usize) -> Sort {
+    const BY_TAG: [Sort; 11] = [
+        Sort::NULL,
+        Sort::NULL,
+        Sort::BOOLEAN,
+        Sort::INTEGER,
+        Sort::NESTED,
+        Sort::NESTED,
+        Sort::TIME,
+        Sort::NESTED,
+        Sort::NESTED,
+        Sort::NESTED,
+        Sort::DECIMAL,
+    ];
+    let Some(payload) = bytes.get(at + PREFIX_BYTES..after_value(bytes, at)) else {
+        return Sort::NESTED;
+    };
+    match (bytes[at], payload.first_chunk()) {
+        (tag, _) if tag == Tag::String as u8 => Sort::of_string(payload),
+        (tag, Some(&bits)) if tag == Tag::Float as u8 => Sort::of_float(f64::from_le_bytes(bits)),
+        (tag, _) => BY_TAG[usize::from(tag)],
+    }
 }
 
 /// The position after the encoded value at `at`, or the end of `bytes` if there is none.

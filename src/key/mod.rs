@@ -2,12 +2,15 @@
 
 mod batch;
 mod decimal;
+mod eight;
 mod encoder;
+mod form;
 mod kind;
 mod normalize;
 mod parts;
 #[cfg(feature = "serde")]
 mod serialized;
+mod shape;
 mod value;
 mod written;
 
@@ -17,16 +20,21 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use batch::{BATCH_KEYS, Each, Window, digest_bits, window};
+pub(crate) use batch::{BATCH_KEYS, Each, Window, window};
 pub use batch::{Keys, keys_from_fn};
-pub use decimal::Decimal;
+pub use decimal::{Decimal, Scaled};
+pub use eight::Eight;
+pub(crate) use eight::stand_ins;
 pub use encoder::Encoder;
 pub(crate) use encoder::Spelling;
+pub(crate) use form::{Form, Sort, Sorts};
 pub use kind::{Kind, Kinds};
 pub use normalize::Normalization;
 pub(crate) use parts::{LaneParts, Parts};
 #[cfg(feature = "serde")]
 pub use serialized::Serialized;
+pub use shape::Shape;
+pub(crate) use shape::{SharedShape, StoredShape, TYPES};
 pub(crate) use value::unix_nanoseconds;
 pub use value::{Absent, Structured, Value};
 pub use written::WriteBytes;
@@ -139,8 +147,9 @@ impl fmt::Debug for Canonical<'_> {
 pub struct Digest {
     pub(crate) low: u64,
     pub(crate) high: u64,
-    kind: Kind,
+    pub(crate) kind: Kind,
     pub(crate) parts: Parts,
+    pub(crate) form: Form,
 }
 
 impl PartialEq for Digest {
@@ -158,15 +167,16 @@ impl Hash for Digest {
 }
 
 impl Digest {
-    /// A digest from its bits. The rate holds only if all 128 of them are evenly mixed.
+    /// A digest from its bits. The rate holds only if all 128 of them are evenly mixed. A filter
+    /// that is given one no longer knows its [`Shape`].
     #[inline(always)]
     pub fn new(kind: Kind, bits: u128) -> Self {
-        Self::with_parts(kind, bits, Parts::default())
+        Self::described(kind, bits, Parts::default(), Form::UNKNOWN)
     }
 
     #[inline(always)]
-    pub(crate) fn with_parts(kind: Kind, bits: u128, parts: Parts) -> Self {
-        Self { low: bits as u64, high: (bits >> 64) as u64, kind, parts }
+    pub(crate) fn described(kind: Kind, bits: u128, parts: Parts, form: Form) -> Self {
+        Self { low: bits as u64, high: (bits >> 64) as u64, kind, parts, form }
     }
 
     /// Whether its key may have [other spellings](crate::KeyHasher::other_spellings).
@@ -204,7 +214,7 @@ keys! {
     u128 => |key| Canonical::Wide { negative: false, magnitude: *key };
     i128 => |key| Canonical::Wide { negative: *key < 0, magnitude: key.unsigned_abs() };
     Decimal<'_> => |key| key.narrowest();
-    bool, f32, f64, std::time::SystemTime => |key| Canonical::Structured(key);
+    bool, f32, f64, Scaled<'_>, std::time::SystemTime => |key| Canonical::Structured(key);
     Digest => |key| Canonical::Hashed(*key);
     Canonical<'_> => |key| *key;
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Canonical, Decimal, Encoder, Key};
+use super::{Canonical, Decimal, Encoder, Key, Scaled};
 
 /// A structured key, or a part of one.
 ///
@@ -76,6 +76,7 @@ values! {
     bool => |value, encoder| encoder.boolean(*value);
     u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize => |value, encoder| encoder.primitive_integer(*value);
     Decimal<'_> => |value, encoder| encoder.decimal(*value);
+    Scaled<'_> => |value, encoder| encoder.scaled(*value);
     f32 => |value, encoder| encoder.float((*value).into());
     f64 => |value, encoder| encoder.float(*value);
     str, String => |value, encoder| encoder.text(value);

@@ -7,7 +7,7 @@ use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kinds, Normalization};
+use crate::key::{Kinds, Normalization, Shape};
 
 /// Everything that decides which bits a key sets. Filters combine only if their specs are equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,13 +111,32 @@ pub struct Header {
     pub rate: f64,
     /// The kinds of key that it holds.
     pub kinds: Kinds,
+    /// What those keys look like.
+    pub shape: Shape,
 }
 
 impl Header {
     /// Of an empty filter.
     pub(crate) fn new(hashing: Hashing, plan: &Plan) -> Self {
         let spec = Spec::new(hashing, plan.layout());
-        Self { spec, capacity: plan.capacity, rate: plan.rate, kinds: Kinds::default() }
+        Self {
+            spec,
+            capacity: plan.capacity,
+            rate: plan.rate,
+            kinds: Kinds::default(),
+            shape: Shape::default(),
+        }
+    }
+
+    /// The same for a filter that holds keys of `shape` and no others.
+    pub(crate) fn holding(self, shape: Shape) -> Self {
+        Self { kinds: shape.kinds(), shape, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&mut self, inserted: Shape) {
+        self.shape |= inserted;
+        self.kinds |= inserted.kinds();
     }
 
     /// The mean rate of such filters when they hold `keys` distinct keys.

@@ -50,7 +50,7 @@ fn for_each_slot<S: DigestSource>(
 
 #[inline(always)]
 fn set(lanes: impl Lanes, table: &mut impl TableMut, Slot { entries, occupied, .. }: &Slot<usize>) {
-    occupied.for_each(
+    occupied.for_each_at_least_once(
         #[inline(always)]
         |lane| table.set(lanes, entries.blocks[lane] as usize, entries.patterns[lane]),
     );

@@ -4,10 +4,9 @@ use super::insert::{self, InsertNew};
 use super::pipeline::needs_prefetch;
 use super::query;
 use super::table::{Line, Lines, Settable};
-use crate::block::Block;
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Digest, Key, Keys, Kinds};
+use crate::key::{Digest, Key, Keys, Shape};
 use crate::layout::{Layout, Spec, Walk};
 use crate::simd::{Kernel, Lanes, prefetch};
 
@@ -73,37 +72,37 @@ impl Prober {
         entries.fold(false, |changed, entry| changed | self.set::<REPORT>(table, entry))
     }
 
-    /// Inserts `keys`, and returns the kinds that it met.
+    /// Inserts `keys`, and returns their shape.
     #[inline(always)]
-    pub(crate) fn insert(&self, mut table: impl Lines, keys: impl Keys) -> Kinds {
+    pub(crate) fn insert(&self, mut table: impl Lines, keys: impl Keys) -> Shape {
         if keys.size() < GROUP_FROM_KEYS {
             return self.insert_one_by_one(&mut table, keys, |_, _| {});
         }
-        let source = self.hasher.source(keys, looks_ahead(self.layout.blocks));
-        insert::insert(self.hasher.backend, self.layout, table, source).kinds
+        let source = self.hasher.source::<_, true>(keys, looks_ahead(self.layout.blocks));
+        insert::insert(self.hasher.backend, self.layout, table, source).shape
     }
 
     /// Inserts digests along `walk` into a piece of a larger table, which is not in the cache however
     /// small it is.
     #[inline(always)]
-    pub(crate) fn insert_far(&self, walk: impl Walk, table: &mut [Block], digests: impl Keys) {
-        let source = self.hasher.source(digests, false);
+    pub(crate) fn insert_far(&self, walk: impl Walk, table: impl Lines, digests: impl Keys) {
+        let source = self.hasher.source::<_, false>(digests, false);
         self.hasher.backend.run(insert::Pipelined { walk, table, prefetches: true, source });
     }
 
-    /// Inserts `keys` in order, and sets `new` where a key set a bit. Returns the kinds met.
+    /// Inserts `keys` in order, and sets `new` where a key set a bit. Returns their shape.
     #[inline(always)]
     pub(crate) fn insert_new(
         &self,
         mut table: impl Lines,
         keys: impl Keys,
         new: &mut [bool],
-    ) -> Kinds {
+    ) -> Shape {
         if keys.size() < GROUP_FROM_KEYS {
             return self.insert_one_by_one(&mut table, keys, |at, changed| new[at] = changed);
         }
-        let source = self.hasher.source(keys, looks_ahead(self.layout.blocks));
-        self.hasher.backend.run(InsertNew { layout: self.layout, table, source, new }).kinds
+        let source = self.hasher.source::<_, true>(keys, looks_ahead(self.layout.blocks));
+        self.hasher.backend.run(InsertNew { layout: self.layout, table, source, new }).shape
     }
 
     #[inline(always)]
@@ -112,15 +111,16 @@ impl Prober {
         table: &mut impl Lines,
         keys: impl Keys,
         mut on_key: impl FnMut(usize, bool),
-    ) -> Kinds {
-        let mut kinds = Kinds::default();
+    ) -> Shape {
+        let mut shape = Shape::default();
         for position in 0..keys.size() {
             if let Some(key) = keys.key(position) {
-                kinds |= key.canonical().kind().into();
-                on_key(position, self.insert_one::<true>(table, self.hasher.digest(key)));
+                let digest = self.hasher.digest(key);
+                shape.note(digest);
+                on_key(position, self.insert_one::<true>(table, digest));
             }
         }
-        kinds
+        shape
     }
 
     #[inline(always)]
@@ -171,7 +171,7 @@ impl Prober {
             }
             return;
         }
-        let source = self.hasher.source(&keys, looks_ahead(self.layout.blocks));
+        let source = self.hasher.source::<_, false>(&keys, looks_ahead(self.layout.blocks));
         if query::contains(self.hasher.backend, self.layout, lines, source, found)
             .has_other_spellings
         {

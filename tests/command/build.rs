@@ -60,7 +60,7 @@ fn bad_parameters_are_refused_before_anything_is_written() {
         sandbox.run(&format!("build -o f -p {rate}"), "a\n").exits(2, &["rate"]);
         sandbox.run(&format!("dedup -p {rate}"), "a\n").exits(2, &["rate"]);
     }
-    sandbox.run("build -o f -n 2e12", "a\n").exits(2, &["needs 7.9 TB", "available"]);
+    sandbox.run("build -o f -n 2e12", "a\n").exits(2, &["needs 7.9 TB", "free"]);
     sandbox.run("dedup -n 2e12", "a\n").exits(2, &["needs", "available"]);
     sandbox.run("build -o f -n 1.5", "a\n").exits(2, &["whole count"]);
     sandbox.run("build -o f -j 0", "a\n").exits(2, &["--threads"]);

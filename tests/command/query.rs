@@ -16,7 +16,6 @@ fn it_has_the_habits_of_grep() {
     assert_eq!(sandbox.run("query f -c", "x\n").exits(1, &[]), "0\n");
     assert_eq!(sandbox.run("query f -q -v", "a\n").exits(1, &[]), "");
     assert_eq!(sandbox.run("query f one nowhere", "").exits(2, &["nowhere"]), "");
-    sandbox.run("query f .", "").exits(2, &["directory"]);
 }
 
 #[test]

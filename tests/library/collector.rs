@@ -80,7 +80,7 @@ fn a_memory_budget_is_kept() {
 
 #[test]
 fn many_keys_spool_to_a_file_without_a_name() {
-    const KEYS: u64 = 4_500_001;
+    const KEYS: u64 = 5_000_001;
     let (_parent, folder) = scratch("spool");
     let collector = Collector::new(BloomFilter::builder().rate(0.01), &folder).unwrap();
     collector.par_insert(0..4_000_000).unwrap();

@@ -12,7 +12,7 @@ use bloomline::{
 };
 
 use crate::support::{
-    ManualClock, W, WINDOW, count_first, count_first_at, mapped, scratch, shaped,
+    ManualClock, W, WINDOW, count_first, count_first_at, mapped, scratch, shaped, without_shape,
 };
 
 fn golden(name: &str) -> PathBuf {
@@ -64,11 +64,13 @@ fn filters_are_read_and_rebuilt_byte_for_byte() {
     ] {
         let loaded = mapped(golden(name)).unwrap();
         assert!(keys.iter().all(|key| loaded.contains(key)), "{name}");
+        assert!(loaded.to_bytes() == fs::read(golden(name)).unwrap(), "{name}");
         for level in SimdLevel::supported() {
             let mut filter = shaped(builder, blocks, 3);
             filter.set_simd_level(level).unwrap();
             filter.insert_batch(&keys);
-            assert!(filter.to_bytes() == fs::read(golden(name)).unwrap(), "{name} at {level}");
+            let bytes = without_shape(filter.to_bytes());
+            assert!(bytes == fs::read(golden(name)).unwrap(), "{name} at {level}");
         }
     }
 }

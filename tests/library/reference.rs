@@ -59,16 +59,31 @@ pub fn block_of(digest: u128, index: u32, blocks: u64) -> usize {
     ((u128::from(fraction) * u128::from(blocks)) >> 64) as usize
 }
 
+const INTEGER_SORT: u16 = 1 << 9;
+
+fn sorts_of_string(bytes: &[u8]) -> u16 {
+    let Some(digest) = [16, 20, 32, 64].iter().position(|&length| length == bytes.len()) else {
+        return if [36, 40, 128].contains(&bytes.len()) { 1 << 4 } else { 0x7F };
+    };
+    let is_raw = (0..16).any(|at| {
+        let before = if at == 0 { 0 } else { bytes[at - 1] };
+        let continues = (0x80..0xC0).contains(&bytes[at]);
+        bytes[at] == 0 || (continues && before < 0x80) || (!continues && before >= 0xC0)
+    });
+    1 << digest | u16::from(is_raw) << 6
+}
+
 pub struct Reference {
     header: Header,
     kinds: u8,
+    shape: [u16; 12],
     body: Vec<u8>,
 }
 
 impl Reference {
     /// An empty filter. It does not normalise text.
     pub fn new(header: Header) -> Self {
-        Self { header, kinds: 0, body: vec![0; header.spec.blocks as usize * 64] }
+        Self { header, kinds: 0, shape: [0; 12], body: vec![0; header.spec.blocks as usize * 64] }
     }
 
     fn digest(&self, key: &Sample) -> (usize, u128) {
@@ -120,6 +135,16 @@ impl Reference {
     pub fn insert(&mut self, key: &Sample) -> bool {
         let (new, (kind, digest)) = (!self.contains(key), self.digest(key));
         self.kinds |= 1 << kind;
+        match key {
+            Sample::Bytes(bytes) => self.shape[0] |= sorts_of_string(bytes),
+            Sample::Pair((bytes, _)) => {
+                self.shape[1] |= sorts_of_string(bytes);
+                self.shape[2] |= INTEGER_SORT;
+                self.shape[10] |= 1 << 2;
+            }
+            _ => self.shape[0] |= INTEGER_SORT,
+        }
+        self.shape[11] = 1;
         for bit in self.bits(digest) {
             self.body[bit / 8] |= 1 << (bit % 8);
         }
@@ -144,6 +169,7 @@ impl Reference {
             xxh3_64(&checksums),
         ];
         file.extend(fields.iter().flat_map(|field| field.to_le_bytes()));
+        file.extend(self.shape.iter().flat_map(|word| word.to_le_bytes()));
         file.resize(120, 0);
         file.extend(xxh3_64(&file).to_le_bytes());
         file.resize(if spec.paged { 4096 } else { 128 }, 0);

@@ -35,6 +35,14 @@ pub fn filled(capacity: u64, rate: f64, keys: Range<u64>) -> BloomFilter {
     filter
 }
 
+/// A filter file as a release that stores no shape writes it.
+pub fn without_shape(mut file: Vec<u8>) -> Vec<u8> {
+    file[80..104].fill(0);
+    let checksum = xxh3_64_with_seed(&file[..120], 0);
+    file[120..128].copy_from_slice(&checksum.to_le_bytes());
+    file
+}
+
 pub fn count_true(answers: &[bool]) -> u64 {
     answers.iter().filter(|&&answer| answer).count() as u64
 }

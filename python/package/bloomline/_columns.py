@@ -42,8 +42,16 @@ def parts(column: Any, must_match: bool) -> Iterable[Part]:
     # Before Arrow: pandas exports it only through pyarrow, and with the index as a column.
     if (pandas := sys.modules.get("pandas")) and (part := _pandas(pandas, column, must_match)):
         return [part]
-    if (polars := sys.modules.get("polars")) and (part := _polars(polars, column)):
-        return [part]
+    if polars := sys.modules.get("polars"):
+        if isinstance(column, polars.LazyFrame):
+            return _iterated(iter(column.collect_batches()), must_match)
+        if part := _polars(polars, column):
+            return [part]
+    if datasets := sys.modules.get("pyarrow.dataset"):
+        if isinstance(column, datasets.Dataset):
+            column = column.scanner()
+        if isinstance(column, datasets.Scanner):
+            column = column.to_reader()
     if _is_arrow(column):
         return [("table" if _is_table(column) else "arrow", column)]
     try:
@@ -142,14 +150,15 @@ def _pandas(pandas: Any, column: Any, must_match: bool) -> Part | None:
 
 
 def _polars(polars: Any, column: Any) -> Part | None:
-    # polars exports objects as their addresses, and nulls in a layout that is not Arrow's.
+    # polars exports objects as their addresses, and the others in layouts that are not Arrow's.
+    foreign = [getattr(polars, name, polars.Object) for name in ("Object", "Int128", "UInt128")]
     if isinstance(column, polars.DataFrame) and column.width == 1:
         column = column.to_series()
     if isinstance(column, polars.Series):
-        return ("objects", column) if column.dtype in (polars.Object, polars.Null) else None
+        return ("objects", column) if column.dtype in (*foreign, polars.Null) else None
     if not isinstance(column, polars.DataFrame):
         return None
-    if polars.Object in column.dtypes:
+    if any(dtype in foreign for dtype in column.dtypes):
         return "objects", zip(*(_exact_values(polars, it) for it in column), strict=True)
     nulls = [name for name, dtype in column.schema.items() if dtype == polars.Null]
     return ("table", column.cast(dict.fromkeys(nulls, polars.Boolean))) if nulls else None
@@ -162,6 +171,6 @@ def _exact_values(polars: Any, series: Any) -> Any:
     if "time_unit='ns'" in repr(series.dtype):
         raise TypeError(
             f"the nested times of column {series.name!r} cannot be read exactly beside a column "
-            "of objects; cast that to integers, text or bytes"
+            "of objects or 128-bit integers; cast that to integers, text or bytes"
         )
     return series

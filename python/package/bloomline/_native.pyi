@@ -1,7 +1,10 @@
 from collections.abc import Iterable
 from datetime import date, timedelta
+from decimal import Decimal
+from ipaddress import IPv4Address, IPv6Address
 from os import PathLike
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack, final
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +17,12 @@ class _ArrowArray(Protocol):
 class _ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
+class _Dataset(Protocol):
+    def to_batches(self) -> object: ...
+
+class _LazyFrame(Protocol):
+    def collect_batches(self) -> object: ...
+
 _Key: TypeAlias = (
     str
     | bytes
@@ -21,14 +30,18 @@ _Key: TypeAlias = (
     | memoryview
     | int
     | float
+    | Decimal
     | date
+    | UUID
+    | IPv4Address
+    | IPv6Address
     | np.generic
     | tuple[Any, ...]
     | list[Any]
     | dict[Any, Any]
     | None
 )
-_Column: TypeAlias = Iterable[Any] | _ArrowArray | _ArrowStream
+_Column: TypeAlias = Iterable[Any] | _ArrowArray | _ArrowStream | _Dataset | _LazyFrame
 _Path: TypeAlias = str | PathLike[str]
 _Mask: TypeAlias = NDArray[np.bool_]
 
@@ -69,6 +82,7 @@ class BloomFilter:
         fp_rate: float = 1e-6,
         *,
         spool_dir: _Path | None = None,
+        max_memory: float | None = None,
         **hashing: Unpack[_Hashing],
     ) -> BloomFilter: ...
     @staticmethod

@@ -2,7 +2,10 @@
 
 import sys
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from decimal import Decimal
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface
+from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 
@@ -22,28 +25,45 @@ _UNIT_NANOSECONDS = {
 }
 
 
-def plain(value: Any) -> tuple[object, bool]:
-    """The built-in value that is the same key, and whether it is nanoseconds since 1970."""
+def plain(value: Any) -> tuple[object, Literal["built-in", "instant", "decimal"]]:
+    """The same key as a built-in value, as nanoseconds since 1970, or as a decimal's text."""
     if isinstance(value, np.generic):
         if isinstance(value, np.datetime64):
             counts, unit = time_counts(value)
-            return (None, False) if np.isnat(value) else (int(counts) * unit, True)
+            return (None, "built-in") if np.isnat(value) else (int(counts) * unit, "instant")
         if value.dtype.kind in "iubf" and value.itemsize <= 8:
-            return value.item(), False
+            return value.item(), "built-in"
+    elif isinstance(value, UUID):
+        return str(value), "built-in"
     elif isinstance(value, bytearray | memoryview):
-        return bytes(value), False
+        return bytes(value), "built-in"
     elif _is_missing(value):
-        return None, False
+        return None, "built-in"
     elif isinstance(value, datetime):
-        return _nanoseconds(value), True
+        return _nanoseconds(value), "instant"
     elif isinstance(value, date):
-        return (value - _EPOCH.date()).days * _DAY_NANOSECONDS, True
+        return (value - _EPOCH.date()).days * _DAY_NANOSECONDS, "instant"
+    elif isinstance(value, Decimal):
+        if value.as_tuple().exponent == 0:
+            return int(value), "built-in"
+        return str(value), "decimal"
+    elif isinstance(value, IPv4Address | IPv6Address):
+        return _address_text(value), "built-in"
     elif hasattr(value, "as_py"):
-        return value.as_py(), False
+        return value.as_py(), "built-in"
     raise TypeError(
         f"a value of type {type(value).__name__} is not a key; "
         "convert it to an int, str, bytes, float, bool, datetime, tuple or dict"
     )
+
+
+def _address_text(address: IPv4Address | IPv6Address) -> str:
+    if isinstance(address, IPv4Interface | IPv6Interface):
+        raise TypeError(f"the interface {address} is not a key; give its .ip, or its text")
+    # Before Python 3.13, `str` writes these in hex, unlike RFC 5952 and every other route.
+    if isinstance(address, IPv6Address) and address.ipv4_mapped and not address.scope_id:
+        return f"::ffff:{address.ipv4_mapped}"
+    return str(address)
 
 
 def time_counts(times: Any) -> tuple[Any, int]:
@@ -57,6 +77,8 @@ def time_counts(times: Any) -> tuple[Any, int]:
 
 
 def _is_missing(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_nan()
     pandas = sys.modules.get("pandas")
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return True

@@ -4,20 +4,20 @@
 
 mod arrow;
 mod batch;
-mod cells;
 mod numpy;
 mod objects;
 mod strided;
 
-use bloomline::{Digest, Kind};
+use bloomline::{Digest, Shape};
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use rayon::prelude::*;
 
 pub use batch::Batch;
-pub(crate) use batch::{with_key_lists, with_keys};
+pub(crate) use batch::with_keys;
 
+use crate::errors::exception;
 use crate::hasher::{Purpose, RowHasher};
 use crate::threads::Effort;
 
@@ -34,7 +34,8 @@ pub fn for_each_group(
     hasher: &RowHasher<'_>,
     take: &mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
 ) -> PyResult<()> {
-    let mut reader = Reader { py: column.py(), hasher, take, group: Vec::new(), rows: 0 };
+    let typed = (hasher.purpose == Purpose::Insert).then(Shape::default);
+    let mut reader = Reader { py: column.py(), hasher, take, group: Vec::new(), rows: 0, typed };
     let outcome = reader.read(column);
     outcome.and(reader.flush())
 }
@@ -68,6 +69,8 @@ struct Reader<'a, 'py> {
     take: &'a mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
     group: Vec<Batch>,
     rows: usize,
+    /// That of the keys so far, if they are to be inserted and all came from arrays with a type.
+    typed: Option<Shape>,
 }
 
 impl Reader<'_, '_> {
@@ -75,7 +78,6 @@ impl Reader<'_, '_> {
         static PARTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let arguments = (column, self.hasher.purpose != Purpose::Deduplicate);
         let parts = PARTS.import(self.py, "bloomline._columns", "parts")?.call1(arguments)?;
-        let mut is_typed = self.hasher.purpose == Purpose::Insert;
         for part in parts.try_iter()? {
             let part = part?;
             let (form, content): (Bound<'_, PyAny>, Bound<'_, PyAny>) = part.extract()?;
@@ -84,13 +86,9 @@ impl Reader<'_, '_> {
                 "arrow" => self.read_arrow(&content, false)?,
                 "table" => self.read_arrow(&content, true)?,
                 _ => {
-                    is_typed = false;
+                    self.typed = None;
                     self.read_objects(&content)?
                 }
-            }
-            // pandas types each chunk of a file by itself.
-            if is_typed {
-                self.hasher.numbers().check_unmixed()?;
             }
         }
         Ok(())
@@ -109,8 +107,11 @@ impl Reader<'_, '_> {
 
     fn push(&mut self, batch: Batch) -> PyResult<()> {
         let is_full_piece = matches!(&batch, Batch::Hashed(piece) if piece.len() == PIECE_ROWS);
-        if !matches!(batch, Batch::Hashed(_)) && batch.kinds().contains(Kind::Integer) {
-            self.hasher.note_integer(0);
+        // pandas types each chunk of a file by itself.
+        if let Some(typed) = &mut self.typed {
+            let shape = batch.samples(self.hasher.engine).collect();
+            typed.check_numbers_like(&shape).map_err(exception)?;
+            *typed |= shape;
         }
         self.rows += batch.len();
         if batch.len() > 0 {

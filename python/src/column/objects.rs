@@ -1,12 +1,10 @@
 //! Iterables of Python objects, which are read a piece at a time under the GIL.
 
-use arrow_buffer::Buffer;
 use bloomline::Digest;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
-use super::batch::Integers;
-use super::strided::Strided;
+use super::numpy::InPlace;
 use super::{Batch, Reader};
 use crate::hasher::RowHasher;
 use crate::object;
@@ -75,7 +73,6 @@ impl Piece {
         if self.integers.is_empty() {
             return Batch::Hashed(self.digests);
         }
-        let items = Strided::of_arrow(&Buffer::from_vec(self.integers), size_of::<i64>());
-        Batch::Integers(Integers { items, signed: true, nulls: None })
+        Batch::Numpy(InPlace::of_integers(self.integers))
     }
 }

@@ -1,6 +1,5 @@
-//! Items of one width at a fixed distance, in memory that NumPy or Arrow owns.
+//! Items of one width at a fixed distance, as NumPy lays them out.
 
-use arrow_buffer::Buffer;
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 
@@ -30,14 +29,9 @@ impl Strided {
         })
     }
 
-    pub fn of_arrow(buffer: &Buffer, width: usize) -> Self {
-        Self {
-            first: buffer.as_ptr(),
-            stride: width as isize,
-            width,
-            len: buffer.len() / width,
-            _owner: Box::new(buffer.clone()),
-        }
+    pub fn of_integers(integers: Vec<i64>) -> Self {
+        let (first, width, len) = (integers.as_ptr().cast(), size_of::<i64>(), integers.len());
+        Self { first, stride: width as isize, width, len, _owner: Box::new(integers) }
     }
 
     #[inline(always)]
@@ -66,26 +60,24 @@ impl Strided {
         self.bytes(row).try_into().expect("the caller knows the width")
     }
 
-    /// Reads items like [`item`](Self::item), from fields that can stay in registers.
+    /// The integer at `row`, widened to 64 bits.
     #[inline(always)]
-    pub fn reader<const N: usize>(&self) -> Option<impl Fn(usize) -> [u8; N] + Sync> {
-        let (first, stride, len) = (self.first.expose_provenance(), self.stride, self.len);
-        (self.width == N).then_some(
-            #[inline(always)]
-            move |row: usize| {
-                assert!(row < len);
-                let item = first.wrapping_add_signed(row as isize * stride);
-                // SAFETY: as in `bytes`; the closure borrows `self`, and so its owner.
-                unsafe { *std::ptr::with_exposed_provenance(item) }
-            },
-        )
+    pub fn word(&self, row: usize, signed: bool) -> u64 {
+        let word = match self.width {
+            8 => return u64::from_le_bytes(self.item(row)),
+            4 => u32::from_le_bytes(self.item(row)).into(),
+            2 => u16::from_le_bytes(self.item(row)).into(),
+            _ => u64::from(self.bytes(row)[0]),
+        };
+        let sign = u64::from(signed) << (8 * self.width - 1);
+        (word ^ sign).wrapping_sub(sign)
     }
 
-    /// The items as a slice, if they are `N` bytes wide and adjacent.
-    pub fn adjacent<const N: usize>(&self) -> Option<&[[u8; N]]> {
-        (self.width == N && self.stride == N as isize && self.len > 0).then(|| {
-            // SAFETY: as in `bytes`; with no gaps, the items are `len` arrays, of alignment one.
-            unsafe { std::slice::from_raw_parts(self.first.cast(), self.len) }
-        })
+    /// The bytes of all items, if there are no gaps between them.
+    #[inline(always)]
+    pub fn adjacent(&self) -> Option<&[u8]> {
+        // SAFETY: as in `bytes`; with no gaps, the items are `len` times `width` bytes.
+        (self.stride == self.width as isize && self.len > 0)
+            .then(|| unsafe { std::slice::from_raw_parts(self.first, self.len * self.width) })
     }
 }

@@ -52,6 +52,9 @@ pub struct KeyArgs {
     /// A column of a CSV or TSV file, by its name in the header
     #[arg(long, value_name = "NAME", conflicts_with = "field")]
     csv: Vec<String>,
+    /// A column of Parquet files, with its own type
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["json", "csv", "field", "delimiter", "int"])]
+    parquet: Vec<String>,
     /// A delimited field, counted from 1
     #[arg(short, long, value_name = "N", value_delimiter = ',')]
     field: Vec<usize>,
@@ -103,6 +106,8 @@ impl KeyArgs {
             Fields::Json(self.json.clone())
         } else if !self.csv.is_empty() {
             Fields::Csv(self.csv.clone())
+        } else if !self.parquet.is_empty() {
+            Fields::Parquet(self.parquet.clone())
         } else if !self.field.is_empty() {
             let delimiter = delimiter.unwrap_or(b"\t").to_vec();
             Fields::Delimited { numbers: self.field.clone(), delimiter }
@@ -145,6 +150,7 @@ impl KeyArgs {
         rule.kind = kinds.sole().map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only);
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
+        rule.read_as(header.shape).map_err(named)?;
         // One JSON field can give either of two kinds, and one of them will do.
         let given = Some(kinds & rule.kinds()).filter(|it| !it.is_empty()).unwrap_or(rule.kinds());
         if let Err(error) = kinds.check_given(given) {

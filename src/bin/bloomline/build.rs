@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, KindRule, Summary};
 use bloomline::{
-    BloomFilter, Collector, Error, FileType, HashAlgorithm, Header, Kind, WriteLock,
-    check_available_memory, parse_count,
+    BloomFilter, Collector, Error, Estimate, FileType, HashAlgorithm, Header, Kind, Kinds,
+    WriteLock, check_available_memory, parse_count,
 };
 use clap::Args;
 
-use crate::args::{Common, KeyArgs, parse_seed};
+use crate::args::{Common, KeyArgs, parse_seed, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
-use crate::input::{Input, is_among_inputs};
+use crate::input::{Input, expand, is_among_inputs};
 use crate::report::Report;
 
 /// Build a filter from the keys in files or stdin
@@ -23,6 +23,7 @@ use crate::report::Report;
 Examples:
   bloomline build -o ids.bloom ids.txt
   bloomline build -o users.bloom --csv email --trim -i users.csv.gz
+  bloomline build -o events.bloom --parquet event_id --max-memory 512MB events/
   bloomline build -o part-2.bloom --like part-1.bloom part-2.txt")]
 pub struct Build {
     /// The filter to write
@@ -43,6 +44,10 @@ pub struct Build {
     /// Up to 128 bits, in decimal or 0x hex [default: 0, but random for siphash]
     #[arg(long, value_name = "N", value_parser = parse_seed)]
     seed: Option<u128>,
+    /// Use no more memory than this, such as 512MB; a larger filter is built from a temporary file
+    /// beside the output [default: what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<u64>,
     #[command(flatten)]
     load: Load,
 }
@@ -63,7 +68,7 @@ pub struct Add {
 
 #[derive(Args)]
 struct Load {
-    /// Plain, gzip or zstd; none or - is stdin
+    /// Files or folders, plain or compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Skip and count records that cannot be parsed, rather than stop
@@ -74,8 +79,9 @@ struct Load {
 }
 
 impl Build {
-    pub fn run(self, common: &Common) -> Outcome {
+    pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
+        expand(&mut self.load.files, &self.load.keys)?;
         let load = &self.load;
         if self.output.is_file()
             && is_among_inputs(same_file::Handle::from_path(&self.output), &load.files)
@@ -96,40 +102,50 @@ impl Build {
         if like.is_none() {
             rule.kind = KindRule::AsFirst;
         }
-        let integers = rule.integers;
+        let kind = rule.integers.then_some(Kind::Integer);
         let input = Input::files(&load.files, rule, common)?;
         let builder = BloomFilter::builder()
             .rate(self.rate)
             .hash(self.hash)
             .normalization(load.keys.normalization());
         let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
-        let (mut filter, summary) = match (like, self.capacity) {
-            (Some((_, header)), _) => {
-                check_available_memory(header.spec.bytes())?;
-                load.fill(BloomFilter::like(&header)?, input)?
+        let header = match like {
+            Some((_, header)) => Some(header),
+            None => self.capacity.map(|capacity| builder.header(capacity)).transpose()?,
+        };
+        let mut collector = match &header {
+            Some(header) => Collector::like(header, lock.folder()),
+            None => Collector::new(builder, lock.folder()),
+        }?;
+        if let Some(bytes) = self.max_memory {
+            collector = collector.max_memory(bytes)?;
+        }
+        let (report, summary) = match header {
+            Some(header) if collector.fits_in_memory()? => {
+                let (mut filter, summary) = load.fill(BloomFilter::like(&header)?, input)?;
+                kind.into_iter().for_each(|kind| filter.declare_kind(kind));
+                (save_if_sound(&filter, &self.output, keys_in(&summary), "build it")?, summary)
             }
-            (None, Some(capacity)) => {
-                check_available_memory(builder.plan(capacity)?.bytes())?;
-                load.fill(builder.build(capacity)?, input)?
-            }
-            (None, None) => {
-                let collector = Collector::new(builder, lock.folder())?;
+            _ => {
+                header.map_or(Ok(()), |header| {
+                    check_disk_has_room(lock.folder(), header.spec.bytes())
+                })?;
                 let summary = load.read(input, |batch| collector.insert_batch(batch.keys()))?;
-                (collector.finish()?, summary)
+                kind.into_iter().for_each(|kind| collector.declare_kind(kind));
+                let kinds = collector.shape().kinds();
+                let save = || collector.save(&self.output);
+                (report_saving(kinds, save, &self.output, keys_in(&summary), "build it")?, summary)
             }
         };
-        if integers {
-            filter.declare_kind(Kind::Integer);
-        }
-        let report = save_if_sound(&filter, &self.output, keys_in(&summary), "build it")?;
         report.with_input(&summary).print_stats(common, started);
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Add {
-    pub fn run(self, common: &Common) -> Outcome {
+    pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
+        expand(&mut self.load.files, &self.load.keys)?;
         let _lock = lock_target(&self.filter, common)?;
         check_available_memory(Header::read(&self.filter)?.spec.bytes())?;
         let filter = BloomFilter::load(&self.filter)?;
@@ -168,7 +184,7 @@ impl Load {
         insert: impl Fn(&Batch) -> bloomline::Result<()> + Sync,
     ) -> Outcome<Summary> {
         input.run(
-            |batch| insert(batch),
+            |batch| insert(batch).map(|()| batch.discard()),
             |event| {
                 if let Event::Batch(batch, inserted) = event {
                     inserted?;
@@ -208,12 +224,23 @@ pub fn save_if_sound(
     most_keys: u64,
     remedy: &str,
 ) -> Outcome<Report> {
-    let (header, name) = (filter.header(), target.display());
-    header
-        .kinds
-        .sole()
-        .map_err(|error| Failure::Error(format!("{name} was not written: {error}")))?;
-    let estimate = filter.check_capacity().map_err(|error| {
+    let save = || {
+        let estimate = filter.check_capacity()?;
+        filter.save(target).map(|()| (filter.header(), estimate))
+    };
+    report_saving(filter.header().kinds, save, target, most_keys, remedy)
+}
+
+fn report_saving(
+    kinds: Kinds,
+    save: impl FnOnce() -> bloomline::Result<(Header, Estimate)>,
+    target: &Path,
+    most_keys: u64,
+    remedy: &str,
+) -> Outcome<Report> {
+    let name = target.display();
+    kinds.sole().map_err(|error| Failure::Error(format!("{name} was not written: {error}")))?;
+    let (header, estimate) = save().map_err(|error| {
         let Error::OverCapacity { estimated_count, .. } = error else { return error.into() };
         // The estimate of an overfull filter is rough, most of all a small one's.
         let enough = estimated_count
@@ -222,6 +249,29 @@ pub fn save_if_sound(
             "{name} was not written: {error}; {remedy} with -n {enough}"
         ))
     })?;
-    filter.save(target)?;
     Ok(Report::default().with_filter(&header, &estimate))
+}
+
+/// Fails at once, rather than when the input has been read and the disk is full.
+#[cfg(unix)]
+fn check_disk_has_room(folder: &Path, needed: u64) -> Outcome<()> {
+    match rustix::fs::statvfs(folder)
+        .map(|disk| (disk.f_blocks, disk.f_bfree.saturating_mul(disk.f_frsize)))
+    {
+        // Some file systems give no size at all.
+        Ok((1.., free)) if free < needed => {
+            let [needed, free] =
+                [needed, free].map(|bytes| bytesize::ByteSize(bytes).display().si());
+            refuse(format!(
+                "the filter needs {needed}, but {} has only {free} free; lower the count or raise the rate",
+                folder.display()
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+fn check_disk_has_room(_: &Path, _: u64) -> Outcome<()> {
+    Ok(())
 }

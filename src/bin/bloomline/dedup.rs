@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use bloomline::ingest::{Batch, Event, Fields, Rule, TimeFormat};
-use bloomline::{DedupStats, Deduper, Digest, FileType, HashAlgorithm, parse_count};
+use bloomline::{
+    DedupStats, Deduper, Digest, FileType, HashAlgorithm, Keys, Screened, parse_count,
+};
 use clap::Args;
 use same_file::Handle;
 
@@ -14,7 +16,7 @@ use crate::archive::{Continuation, Dropped};
 use crate::args::{Common, KeyArgs, parse_duration, parse_size};
 use crate::delivery;
 use crate::failure::{Failure, Outcome, refuse};
-use crate::input::{Input, is_among_inputs};
+use crate::input::{Input, expand, is_among_inputs};
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination::{self, OUTPUT_GRACE};
@@ -31,7 +33,7 @@ Examples:
   bloomline dedup urls.txt.gz
   tail -n +1 -F app.log | bloomline dedup --json host --json req.id --window 1h --state app.state")]
 pub struct Dedup {
-    /// Plain, gzip or zstd; none or - is stdin
+    /// Files or folders, plain or compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The most that a new record risks being dropped [default: the state's, or 1e-9]
@@ -70,16 +72,22 @@ pub struct Dedup {
 }
 
 impl Dedup {
-    pub fn run(self, common: &Common) -> Outcome {
+    pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
         let mut rule = self.keys.rule()?;
+        if let Fields::Parquet(_) = rule.fields {
+            return refuse(
+                "dedup passes records on as they came, which Parquet rows cannot be; use Python's Deduper",
+            );
+        }
+        expand(&mut self.files, &self.keys)?;
         rule.blank_is_key = true;
         rule.time_field.clone_from(&self.time_field);
         (rule.time_format, rule.window) = (self.time_format.unwrap_or_default(), self.window);
         check_stdout_is_not_read(&self.files)?;
         let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
         let deduper = self.open(&rule)?;
-        let hasher = *deduper.hasher();
+        let (hasher, screen) = (*deduper.hasher(), deduper.screen());
         let dropped =
             self.dropped.as_deref().map(|path| self.open_dropped(path, &rule)).transpose()?;
         let Continuation { missing_terminator, header } = match &self.state {
@@ -106,12 +114,16 @@ impl Dedup {
         // A later run may get all of a record that was cut, and must not take it for a repeat.
         let distrusts_cut = self.state.is_some() && rule.fields != Fields::Line;
         let hash = |batch: &mut Batch| {
-            if distrusts_cut && batch.is_cut() {
-                return vec![None; batch.len()];
+            let is_distrusted = distrusts_cut && batch.is_cut();
+            if !is_distrusted && batch.doubtful().is_empty() {
+                return screen.screen(batch.keys());
             }
-            let mut digests = hasher.digest_batch(batch.keys());
-            batch.doubtful().iter().for_each(|&at| digests[at as usize] = None);
-            digests
+            let keys = batch.keys();
+            let is_trusted = |&at: &usize| {
+                !is_distrusted && batch.doubtful().binary_search(&(at as u32)).is_err()
+            };
+            let digest = |at| Some(hasher.digest(keys.key(Some(at).filter(is_trusted)?)?));
+            screen.screen((0..batch.len()).map(digest).collect::<Vec<Option<Digest>>>())
         };
         let summary = input.run(hash, |event| run.take(event))?;
         run.finish()?;
@@ -204,7 +216,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn take(&mut self, event: Event<'_, Vec<Option<Digest>>>) -> Outcome<ControlFlow<()>> {
+    fn take(&mut self, event: Event<'_, Screened>) -> Outcome<ControlFlow<()>> {
         match event {
             // It has no rows, and the rest of it may yet come to a later run.
             Event::Header(header) if header.is_cut() && self.args.state.is_some() => {}
@@ -215,9 +227,9 @@ impl Run<'_> {
                 }
                 print(row)?;
             }
-            Event::Batch(batch, digests) => self.pass_on(batch, &digests)?,
+            Event::Batch(batch, screened) => self.pass_on(batch, screened)?,
             // An empty batch moves arrival time on, which frees what has expired.
-            _ if self.args.time_field.is_none() => self.judge(&[], &[]),
+            _ if self.args.time_field.is_none() => self.deduper.first_seen(0..0, &mut []),
             _ => {}
         }
         if let Some(time) = &self.first_late
@@ -233,17 +245,11 @@ impl Run<'_> {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn judge(&mut self, digests: &[Option<Digest>], times: &[Option<std::time::SystemTime>]) {
-        self.first.resize(digests.len(), false);
-        match self.args.time_field {
-            Some(_) => self.deduper.first_seen_at(digests, times, &mut self.first),
-            None => self.deduper.first_seen(digests, &mut self.first),
-        }
-    }
-
-    fn pass_on(&mut self, batch: &mut Batch, digests: &[Option<Digest>]) -> Outcome<()> {
+    fn pass_on(&mut self, batch: &mut Batch, screened: Screened) -> Outcome<()> {
         let had_room = !self.deduper.has_hit_memory_limit();
-        self.judge(digests, batch.times());
+        self.first.resize(batch.len(), false);
+        let times = self.args.time_field.is_some().then(|| batch.times());
+        self.deduper.first_screened(screened, times, &mut self.first);
         if had_room && self.deduper.has_hit_memory_limit() {
             crate::say(
                 "the memory limit is reached: known keys are still dropped, but new ones pass unlearned; raise --max-memory or use a --window",

@@ -9,8 +9,8 @@ use bloomline::ingest::{Batch, Event, Ingest, Rule, Source, Summary};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use same_file::Handle;
 
-use crate::args::Common;
-use crate::failure::Outcome;
+use crate::args::{Common, KeyArgs};
+use crate::failure::{Outcome, refuse};
 use crate::termination;
 
 /// A run that ends sooner never shows a bar.
@@ -29,6 +29,22 @@ fn is_stdin(path: &Path) -> bool {
 
 pub fn source(path: &Path) -> Source {
     if is_stdin(path) { Source::stdin() } else { Source::path(path) }
+}
+
+/// The files that arguments stand for, so that checks against the output see those of folders too.
+pub fn expand(paths: &mut Vec<PathBuf>, keys: &KeyArgs) -> Outcome<()> {
+    let (rule, mut files) = (keys.rule()?, Vec::new());
+    for path in &*paths {
+        files.extend(if is_stdin(path) { vec![path.clone()] } else { rule.files_at(path)? });
+    }
+    if let (Some(marker), true) = (paths.first(), files.is_empty()) {
+        return refuse(format!(
+            "{}: a marker, and there is no other file to read",
+            marker.display()
+        ));
+    }
+    *paths = files;
+    Ok(())
 }
 
 impl Input {

@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 
 use crate::args::{Common, KeyArgs, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
-use crate::input::{Input, is_among_inputs};
+use crate::input::{Input, expand, is_among_inputs};
 use crate::output::print;
 
 /// Compare hashes, layouts and rates on your keys and this machine
@@ -29,7 +29,7 @@ Examples:
   bloomline lab --csv email users.csv.gz --hash xxh3,siphash --layout engine -p 1e-4
   bloomline lab --json client.ip access.jsonl --json > report.json")]
 pub struct LabArgs {
-    /// Plain, gzip or zstd, of which the first million distinct keys are used; - is stdin
+    /// Files or folders, plain or compressed, of which the first million distinct keys are used; - is stdin
     /// [default: built-in key sets]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -69,6 +69,7 @@ impl LabArgs {
         let started = Instant::now();
         let prints_json = self.take_json_switch();
         let rule = self.rule()?;
+        expand(&mut self.files, &self.keys)?;
         let key_flags = key_flags(&rule, self.keys.normalization());
         if let Some(page) = self.html.as_ref().filter(|page| page.is_file())
             && (is_among_inputs(same_file::Handle::from_path(page), &self.files)
@@ -121,7 +122,7 @@ impl LabArgs {
         let mut rule = self.keys.rule()?;
         if !self.json.is_empty() {
             if !matches!(rule.fields, Fields::Line) {
-                return refuse("--json PATH cannot be used with --csv or -f");
+                return refuse("--json PATH cannot be used with --csv, --parquet or -f");
             }
             rule.fields = Fields::Json(self.json.clone());
         }
@@ -172,6 +173,7 @@ fn key_flags(rule: &Rule, normalization: Normalization) -> Vec<String> {
     let mut words: Vec<String> = match &rule.fields {
         Fields::Json(paths) => each("--json", paths),
         Fields::Csv(names) => each("--csv", names),
+        Fields::Parquet(names) => each("--parquet", names),
         Fields::Delimited { numbers, delimiter } => {
             let mut words = each("-f", &numbers.iter().map(usize::to_string).collect::<Vec<_>>());
             if delimiter != b"\t" {

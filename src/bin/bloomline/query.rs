@@ -13,7 +13,7 @@ use clap::Args;
 use crate::args::{Common, KeyArgs};
 use crate::asked::Asked;
 use crate::failure::{Outcome, refuse};
-use crate::input::Input;
+use crate::input::{Input, expand};
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination;
@@ -30,11 +30,11 @@ Examples:
 pub struct Query {
     /// The filter to ask
     filter: PathBuf,
-    /// Plain, gzip or zstd; none or - is stdin
+    /// Files or folders, plain or compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Ask for this key rather than read files; may be repeated
-    #[arg(short = 'e', long = "key", value_name = "KEY", conflicts_with_all = ["files", "csv"], allow_hyphen_values = true)]
+    #[arg(short = 'e', long = "key", value_name = "KEY", conflicts_with_all = ["files", "csv", "parquet"], allow_hyphen_values = true)]
     given: Vec<OsString>,
     /// Select the records that do not match
     #[arg(short = 'v', long)]
@@ -61,8 +61,9 @@ impl Query {
         !self.given.is_empty()
     }
 
-    pub fn run(self, common: &Common) -> Outcome {
+    pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
+        expand(&mut self.files, &self.keys)?;
         let filter = Asked::open(&self.filter, self.is_brief())?;
         let mut rule = self.keys.rule_for(&self.filter, &filter.header())?;
         rule.blank_is_key = true;
@@ -81,7 +82,16 @@ impl Query {
         let limit = self.max_count.unwrap_or(u64::MAX).min(if self.silent { 1 } else { u64::MAX });
         let (mut header, mut total, mut unjudged) = (SingleHeader::default(), 0, None);
         let summary = input.run(
-            |batch| self.select(&filter, batch),
+            |batch| {
+                let selected = self.select(&filter, batch)?;
+                // With a limit, which records to print depends on those before.
+                match (prints, self.max_count) {
+                    (false, _) => batch.discard(),
+                    (true, None) => _ = batch.select(&selected),
+                    (true, Some(_)) => {}
+                }
+                Ok::<_, bloomline::Error>(selected)
+            },
             |event| {
                 match event {
                     Event::Header(found) => {
@@ -101,7 +111,11 @@ impl Query {
                             unjudged = batch.check_well_formed().err();
                         }
                         if prints && count > 0 {
-                            print(batch.select(&selected))?;
+                            print(if batch.is_empty() {
+                                batch.selected()
+                            } else {
+                                batch.select(&selected)
+                            })?;
                         }
                     }
                     _ => _ = filter.copy_if_due(0)?,

@@ -38,6 +38,7 @@ impl Report {
         self.with("capacity", header.capacity)
             .with("rate", header.rate)
             .with("kinds", header.kinds.iter().map(|kind| kind.to_string()).collect::<Vec<_>>())
+            .with("shape", header.shape.to_string())
             .with("hash", spec.hash.name())
             .with("seed", seed)
             .with("normalization", spec.normalization.to_string())

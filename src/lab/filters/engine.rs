@@ -92,7 +92,8 @@ impl Rig {
     }
 
     pub(super) fn insert(&mut self, walk: impl Walk, bits: impl Bits, keys: impl Keys) {
-        let source = self.hasher.source(keys, probe::looks_ahead(self.table.len() as u64));
+        let source =
+            self.hasher.source::<_, false>(keys, probe::looks_ahead(self.table.len() as u64));
         probe::insert(self.hasher.backend, walk, Reading(bits, &mut *self.table), source);
     }
 
@@ -104,7 +105,8 @@ impl Rig {
         found: &mut [bool],
     ) {
         check_one_answer_per_key(&keys, found);
-        let source = self.hasher.source(keys, probe::looks_ahead(self.table.len() as u64));
+        let source =
+            self.hasher.source::<_, false>(keys, probe::looks_ahead(self.table.len() as u64));
         probe::contains(self.hasher.backend, walk, Reading(bits, &*self.table), source, found);
     }
 }

@@ -1,0 +1,49 @@
+//! The files that a folder stands for.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::rule::{Fields, Rule};
+use crate::error::{Error, Result};
+
+impl Rule {
+    /// `path` itself, or if it is a folder, the regular files under it in the order of their names.
+    ///
+    /// In a folder, hidden files and `_SUCCESS` are left out. For Parquet so is whatever else starts
+    /// with `_`, as the markers of Spark and Hive do, unless it is a partition or ends in `.parquet`.
+    pub fn files_at(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        let is_parquet = matches!(self.fields, Fields::Parquet(_));
+        let is_marker = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_data = name.ends_with(".parquet") || name.contains('=');
+            name == "_SUCCESS"
+                || (is_parquet && !is_data && (name.starts_with('_') || name.ends_with("$folder$")))
+        };
+        if !path.is_dir() {
+            // The shell gives markers too, for `folder/*`.
+            let is_skipped = is_parquet && is_marker(path) && path.exists();
+            return Ok(if is_skipped { Vec::new() } else { vec![path.into()] });
+        }
+        let is_wanted = |entry: &DirEntry| {
+            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            entry.depth() == 0 || !(is_hidden || is_marker(entry.path()))
+        };
+        let mut files = Vec::new();
+        for entry in WalkDir::new(path)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_wanted)
+        {
+            let entry = entry.map_err(|error| Error::io(path)(std::io::Error::other(error)))?;
+            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+        }
+        if files.is_empty() {
+            let (origin, reason) =
+                (path.display().to_string(), "the folder has no files to read".into());
+            return Err(Error::Input { origin, line: None, reason });
+        }
+        Ok(files)
+    }
+}

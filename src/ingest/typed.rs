@@ -1,0 +1,130 @@
+//! Reading the text of a field as the type that a filter holds in its place.
+
+use super::rule::{Fields, Rule};
+use super::time;
+use crate::error::{Error, Result};
+use crate::key::{Decimal, Encoder, Form, Kind, Scaled, Shape, Sort, Sorts, TYPES};
+
+/// What a filter holds in one place of its keys: one type, and perhaps nulls.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FieldType(Sorts);
+
+/// What the text of a field turned out to be.
+pub(super) enum Reading {
+    /// It is the key as it stands.
+    AsItIs,
+    /// Its value has been written.
+    Encoded,
+    /// NaN.
+    Missing,
+    /// What it is not, in words that follow the text.
+    Misfit(&'static str),
+}
+
+impl Rule {
+    /// Reads each field as the type that a filter of this shape holds in its place, so that a CSV
+    /// row matches the same row from Python or Parquet. A field that is no such value is malformed.
+    /// Fails if no record could match.
+    pub fn read_as(&mut self, shape: Shape) -> Result<()> {
+        self.shape = Some(shape);
+        let (width, arities) = (self.width(), shape.arities());
+        if shape.is_unknown() || matches!(self.fields, Fields::Parquet(_)) || self.integers {
+            return Ok(());
+        }
+        let places = match width {
+            1 if arities == 0 => vec![shape.whole()],
+            // One JSON field may be an array, and with any other field the kinds differ.
+            1 => Vec::new(),
+            _ if arities >> width.min(Form::PARTS) & 1 == 1 => {
+                (0..width).map(|at| shape.part(at)).collect()
+            }
+            _ if !shape.kinds().contains(Kind::Structured) => Vec::new(),
+            _ => {
+                let message = format!(
+                    "it holds {shape} keys, which never match {width} fields; select the same fields as when it was built"
+                );
+                return Err(Error::Mismatch(message));
+            }
+        };
+        let is_json = matches!(self.fields, Fields::Json(_));
+        for &held in &places {
+            let as_json =
+                if held.has(Sorts::NESTED) && is_json { Sorts::NESTED | Sorts::STRING } else { 0 };
+            let types = TYPES.iter().filter(|(sorts, _)| held.has(sorts & !as_json)).count();
+            if types + usize::from(as_json != 0) > 1 || (held.has(Sorts::NESTED) && !is_json) {
+                let message = format!(
+                    "it holds {shape} keys, and a field cannot say which it is of {held}; use it from Rust or Python"
+                );
+                return Err(Error::Mismatch(message));
+            }
+        }
+        let is_special = |held: &Sorts| !held.has(Sorts::NESTED) && FieldType(*held).is_special();
+        if places.iter().any(is_special) {
+            self.types = places.into_iter().map(FieldType).collect();
+        }
+        Ok(())
+    }
+}
+
+impl FieldType {
+    /// Whether a field needs more than to be taken as text.
+    fn is_special(self) -> bool {
+        self.0.has(!Sorts::STRING) || self.is_raw()
+    }
+
+    fn is_raw(self) -> bool {
+        self.0.has(Sorts::RAW) && !self.0.has(Sorts::ANY_LENGTH)
+    }
+
+    pub(super) fn is_text(self) -> bool {
+        self.0.has(Sorts::STRING)
+    }
+
+    pub(super) fn has_nulls(self) -> bool {
+        self.0.has(Sorts::NULL)
+    }
+
+    pub(super) fn read(self, text: &[u8], encoder: &mut Encoder) -> Reading {
+        let (held, value) = (self.0, text.trim_ascii());
+        let is_any_of =
+            |words: &[&str]| words.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
+        let (encoded, misfit) = if held.has(Sorts::INTEGER) {
+            (Decimal::parse(value).map(|it| encoder.decimal(it)), "is not an integer")
+        } else if held.has(Sorts::DECIMAL) {
+            (Scaled::parse(value).map(|it| encoder.scaled(it)), "is not a decimal number")
+        } else if held.has(Sorts::FLOAT) {
+            match str::from_utf8(value).ok().and_then(|value| value.parse::<f64>().ok()) {
+                Some(float) if float.is_nan() => return Reading::Missing,
+                float => (float.map(|it| encoder.float(self.narrowed(it))), "is not a number"),
+            }
+        } else if held.has(Sorts::BOOLEAN) {
+            let (is_true, is_false) =
+                (is_any_of(&["true", "t", "1"]), is_any_of(&["false", "f", "0"]));
+            ((is_true || is_false).then(|| encoder.boolean(is_true)), "is not true or false")
+        } else if held.has(Sorts::TIME) {
+            let instant = str::from_utf8(value).ok().and_then(time::nanoseconds_of_date);
+            (
+                instant.map(|it| encoder.timestamp(it)),
+                "is not a date or a time; cast it to RFC 3339 text, such as 2027-01-02T10:00:00Z",
+            )
+        } else if self.is_raw() && Sort::of_string(text).sorts().0 & Sorts::LENGTHS & !held.0 != 0 {
+            (
+                None,
+                "is text, but the filter holds raw bytes there; cast those to UUIDs or hex, and build it again",
+            )
+        } else {
+            return Reading::AsItIs;
+        };
+        encoded.map_or(Reading::Misfit(misfit), |()| Reading::Encoded)
+    }
+
+    /// An `f32` is written as its own shortest text, 0.1, but its key is 0.10000000149011612.
+    fn narrowed(self, float: f64) -> f64 {
+        let is_shortest = || (float as f32).to_string().parse() == Ok(float);
+        if !self.0.has(Sorts::WIDE_FLOAT) && is_shortest() {
+            f64::from(float as f32)
+        } else {
+            float
+        }
+    }
+}
