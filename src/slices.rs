@@ -225,20 +225,36 @@ impl Router {
     /// after the last batch too.
     #[must_use = "the keys are only in the parcels"]
     pub fn take_parcels(&mut self) -> Vec<Vec<u8>> {
-        let Self { slicing, buckets, ranges, .. } = self;
+        self.take_parcels_of(usize::MAX).into_iter().map(|(_, parcel)| parcel).collect()
+    }
+
+    /// Like [`take_parcels`](Self::take_parcels), for a transport that limits the size of a message:
+    /// each slice gets one or more parcels of about `most_bytes` at most, each with its slice.
+    #[must_use = "the keys are only in the parcels"]
+    pub fn take_parcels_of(&mut self, most_bytes: usize) -> Vec<(usize, Vec<u8>)> {
+        let Self { slicing, buckets, ranges, shape, .. } = self;
+        let mut parcels = Vec::new();
         ranges
             .iter_mut()
             .enumerate()
             .for_each(|(range, words)| words.extend(buckets.waiting(range)));
-        let parcel = |slice| {
+        for slice in 0..slicing.slices() {
             let own = &ranges[slicing.first_range(slice)..slicing.first_range(slice + 1)];
-            let lengths: Vec<Word> =
-                own.iter().map(|words| (words.len() as u64).to_le_bytes()).collect();
-            let parts: Vec<&[u8]> =
-                [&lengths].into_iter().chain(own).map(|it| it.as_flattened()).collect();
-            slicing.write(Message::Parcel, slice, self.shape, &parts)
-        };
-        let parcels = (0..slicing.slices()).map(parcel).collect();
+            let bytes: usize = own.iter().map(|words| size_of_val(&words[..])).sum();
+            let count = bytes.div_ceil(most_bytes.max(BLOCK_BYTES)).max(1);
+            for index in 0..count {
+                // An entry may be two words, which must stay together.
+                let shares = own.iter().map(|words| {
+                    let length = words.len().div_ceil(count).next_multiple_of(2).max(2);
+                    words.chunks(length).nth(index).unwrap_or_default()
+                });
+                let lengths: Vec<Word> =
+                    shares.clone().map(|words| (words.len() as u64).to_le_bytes()).collect();
+                let parts: Vec<&[u8]> =
+                    [&lengths[..]].into_iter().chain(shares).map(|it| it.as_flattened()).collect();
+                parcels.push((slice, slicing.write(Message::Parcel, slice, *shape, &parts)));
+            }
+        }
         ranges.iter_mut().for_each(Vec::clear);
         buckets.clear();
         self.words = 0;

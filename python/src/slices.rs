@@ -1,7 +1,7 @@
 //! The engine's sliced build, for `bloomline.spark`.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::PyDict;
 
 use crate::column::{self, with_keys};
 use crate::errors::exception;
@@ -101,8 +101,8 @@ impl Router {
         self.router.is_full()
     }
 
-    fn take_parcels<'py>(&mut self, py: Python<'py>) -> Vec<Bound<'py, PyBytes>> {
-        self.router.take_parcels().iter().map(|parcel| PyBytes::new(py, parcel)).collect()
+    fn take_parcels(&mut self, most_bytes: usize) -> Vec<(usize, Vec<u8>)> {
+        self.router.take_parcels_of(most_bytes)
     }
 }
 

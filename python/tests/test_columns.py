@@ -169,7 +169,7 @@ def test_a_column_is_its_values(column, values):
         None,
         [object()],
         [{1, 2}],
-        [(1, Decimal("inf"))],
+        [(1, 1j)],
         [timedelta(1)],
         [np.timedelta64(1, "s")],
         [np.arange(3)],

@@ -31,7 +31,7 @@ def test_the_same_bits_when_a_router_and_a_reducer_are_retried(spark, monkeypatc
 
         return run
 
-    for name in ["_route", "_build_slice"]:
+    for name in ["_route", "_build_slices"]:
         step = failing_once(getattr(bloomline.spark, name), tmp_path / name)
         monkeypatch.setattr(bloomline.spark, name, step)
     bloom = build(spark.range(600_000, numPartitions=3), "id", 600_000)
@@ -39,9 +39,10 @@ def test_the_same_bits_when_a_router_and_a_reducer_are_retried(spark, monkeypatc
     assert bloom.to_bytes() == on_one_machine(np.arange(600_000), 600_000)
 
 
-def test_a_filter_of_many_slices_and_an_estimated_capacity(spark, monkeypatch):
+@pytest.mark.parametrize("job_bytes", [100_000, 1])
+def test_a_filter_of_many_slices_and_an_estimated_capacity(spark, monkeypatch, job_bytes):
     monkeypatch.setattr(bloomline.spark, "_SLICE_BYTES", 50_000)
-    monkeypatch.setattr(bloomline.spark, "_ONE_JOB_BYTES", 0)
+    monkeypatch.setattr(bloomline.spark, "_ONE_JOB_BYTES", job_bytes)
     df = spark.range(100_000).selectExpr("IF(id = 0, NULL, concat('É', id % 50000)) AS key")
     bloom = build(df, "key", seed=3, ignore_case=True)
     assert 50_000 <= bloom.capacity <= 55_000
@@ -93,7 +94,14 @@ def test_no_rows_too_many_and_bad_types(spark):
     assert build(spark.range(0), "id", 10) == BloomFilter(10)
     with pytest.raises(CapacityError):
         build(spark.range(5_000), "id", 1_000)
-    with pytest.raises(TypeError, match="Decimal"):
-        build(spark.range(1), F.col("id").cast("decimal"), 10)
+    with pytest.raises(TypeError, match="Duration.*cast them"):
+        build(spark.range(1), F.expr("make_dt_interval(id)"), 10)
+    assert spark.conf.get("spark.sql.execution.arrow.maxBytesPerBatch", None) is None
     with pytest.raises(PythonException, match="holds text keys"):
         filter(spark.range(1), "id", BloomFilter.from_keys(["0"])).count()
+
+
+def test_filter_keeps_every_column_and_name(spark):
+    df = spark.range(3).selectExpr("id", "array(id, NULL) AS `a.b`", "timestamp_seconds(id) AS id2")
+    kept = filter(df, F.col("id") + 1, BloomFilter.from_keys([2]))
+    assert (kept.schema, kept.collect()) == (df.schema, df.where("id = 1").collect())

@@ -19,6 +19,9 @@ const MEMORY_BYTES: usize = 64 << 20;
 /// Below this, buckets and one piece of the table leave no room for the program itself.
 const LEAST_MAX_MEMORY: u64 = 32_000_000;
 
+/// Set aside from any limit, for the program's code and its readers.
+const PROGRAM_BYTES: u64 = 16_000_000;
+
 /// Puts the capacity nine standard errors above the count, and more below 1.15 times it.
 const HEADROOM: f64 = 1.05;
 
@@ -101,6 +104,7 @@ impl Collector {
             let message = format!("a build needs at least 32 MB of memory, not {bytes} bytes");
             return Err(Error::InvalidParameter(message));
         }
+        let bytes = bytes - PROGRAM_BYTES;
         self.spool.limit_memory((bytes / 8).min(MEMORY_BYTES as u64) as usize);
         Ok(Self { max_memory: Some(bytes), ..self })
     }

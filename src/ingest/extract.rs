@@ -171,6 +171,17 @@ impl Records<'_> {
         for_each_window(chunk, [self.rule.terminator()], |start, places| {
             ends.extend(places.iter().map(|&place| start as u32 + place + 1));
         });
+        // Where no line can have a seam or a CR, its place follows from the ends alone.
+        let bounds =
+            || ends.iter().zip(&ends[1..]).map(|(&start, &end)| start as usize..end as usize - 1);
+        if let Some(&first) = ends.first()
+            && !trim
+            && memchr::memchr3(b'\r', 0, BYTE_ORDER_MARK[0], chunk).is_none()
+            && (blank_is_key || !bounds().fold(first == 1, |any, line| any | line.is_empty()))
+        {
+            fields.push(Field::Text((0..first as usize - 1).into()));
+            return fields.extend(bounds().map(|line| Field::Text(line.into())));
+        }
         let (mut start, mut blank) = (0, 0);
         fields.extend(ends.iter().map(|&end| {
             let line = content(chunk, std::mem::replace(&mut start, end as usize), end as usize);

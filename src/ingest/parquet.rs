@@ -51,7 +51,7 @@ impl ParquetFile {
             return Err("not a Parquet file".into());
         }
         let metadata = guarded(|| {
-            with_wide_times(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)
+            with_our_types(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)
         })?;
         let fields = metadata.schema().fields();
         let missing = |name: &String| {
@@ -118,8 +118,8 @@ impl Rows {
 }
 
 /// Reads the 96-bit times of Spark and Hive in microseconds, as they do. In nanoseconds, those
-/// outside the years 1678 to 2261 would wrap around.
-fn with_wide_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
+/// outside the years 1678 to 2261 would wrap around. Reads strings as views, which copies none.
+fn with_our_types(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
     let columns = metadata.parquet_schema().root_schema().get_fields();
     let widened = |(field, column): (&FieldRef, &Arc<parquet::schema::types::Type>)| match field
         .data_type()
@@ -129,6 +129,9 @@ fn with_wide_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata,
         {
             Field::clone(field)
                 .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+        }
+        DataType::Utf8 | DataType::LargeUtf8 => {
+            Field::clone(field).with_data_type(DataType::Utf8View)
         }
         _ => Field::clone(field),
     };

@@ -12,15 +12,19 @@ mod docs;
 mod formats;
 mod harness;
 mod ingest;
+mod inputs;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(target_os = "linux")]
 mod live;
 mod merge;
+mod parquet;
 mod query;
 #[cfg(target_os = "linux")]
 mod rsyslog;
 #[cfg(target_os = "linux")]
 mod signals;
+#[cfg(target_os = "linux")]
+mod spool;
 #[cfg(target_os = "linux")]
 mod streams;

@@ -123,3 +123,31 @@ fn a_sink_that_panics_loses_no_record() {
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(deliver)).is_err());
     assert!(deduper.is_first("a"));
 }
+
+#[test]
+fn screened_batches_get_the_answers_of_plain_ones_however_stale() {
+    for window in [None, Some(crate::support::WINDOW)] {
+        let clock = crate::support::ManualClock::default();
+        let [mut plain, mut screened] = [(); 2].map(|()| {
+            let options = Deduper::options().clock(clock.clone());
+            window.into_iter().fold(options, |options, it| options.window(it)).build().unwrap()
+        });
+        let (screen, mut waiting) = (screened.screen(), std::collections::VecDeque::new());
+        for step in 0..60 {
+            let keys: Vec<u64> =
+                (0..5_000).map(|at| crate::support::random(step, at) % 200_000).collect();
+            waiting.push_back((screen.screen(&keys), keys));
+            clock.set(step * 30);
+            if step < 4 {
+                continue;
+            }
+            let (batch, keys) = waiting.pop_front().unwrap();
+            let mut first = vec![false; keys.len()];
+            screened.first_screened(batch, None, &mut first);
+            assert!(first == crate::support::first_seen(&mut plain, &keys), "step {step}");
+            if step % 20 == 0 {
+                [&mut plain, &mut screened].into_iter().for_each(|it| it.refuse(&keys, &first));
+            }
+        }
+    }
+}

@@ -18,5 +18,6 @@ mod rate;
 mod reference;
 #[cfg(feature = "serde")]
 mod serde;
+mod shapes;
 mod sizing;
 mod support;

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Unpack
@@ -13,12 +16,11 @@ from uuid import uuid4
 
 import pyarrow as pa
 from pyspark import RDD, SparkFiles, StorageLevel
-from pyspark.serializers import NoOpSerializer
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import arrow_udf
+from pyspark.sql.types import StructType
 
-from bloomline._native import BloomFilter, Slicing
+from bloomline._native import BloomFilter, Router, SliceBuilder, Slicing
 
 if TYPE_CHECKING:
     from bloomline._native import _Hashing
@@ -26,13 +28,22 @@ if TYPE_CHECKING:
 __all__ = ["build", "filter"]
 
 KeyColumns = str | Column | Sequence[str | Column]
-# The index of a slice, and entries for it.
-Parcel = tuple[int, bytes]
+Batches = Iterable[pa.RecordBatch]
 
 # A reducer holds one slice, and sends it as one value.
 _SLICE_BYTES = 32 << 20
+# Spark puts thousands of parcels in one batch, whatever their size.
+_PARCEL_BYTES = 4 << 10
 # More than this in one job could pass spark.driver.maxResultSize.
 _ONE_JOB_BYTES = 256 << 20
+# Each of those jobs scans all slices, so with more, fetching rows is quicker.
+_MOST_ARROW_JOBS = 16
+_BATCH_SETTINGS = {
+    # Under any lower limit Spark measures a batch after each row, which doubles its time.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    # Batches of parcels then stay in the cache, and Python works while Spark writes the next.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "2500",
+}
 # A sketch of 2^14 buckets counts within 0.8%, so this headroom is six standard errors.
 _SKETCH_BITS, _HEADROOM = 14, 1.05
 
@@ -50,36 +61,53 @@ def build(
     """
     keys = df.select(*(key.alias(f"key{at}") for at, key in enumerate(_key_columns(column))))
     cores = df.sparkSession.sparkContext.defaultParallelism
-    no_rows = keys.limit(0).toArrow()
-    # Bad arguments and types fail here, rather than in every task.
-    BloomFilter(1, fp_rate, **hashing).update(no_rows)
+    # Bad arguments fail here, rather than after a pass over the rows.
+    BloomFilter(1, fp_rate, **hashing)
     if capacity is None:
         capacity = _estimate_capacity(keys)
     slicing = Slicing(capacity, fp_rate, cores, _SLICE_BYTES, **hashing)
-    plan = slicing.to_bytes()
+    plan, labels = slicing.to_bytes(), _labels(df.sparkSession, slicing.slices)
     built = (
-        _arrow_batches(keys)
-        .mapPartitions(partial(_route, plan, no_rows.schema))
-        .partitionBy(slicing.slices, int)
-        .mapPartitionsWithIndex(partial(_build_slice, plan))
+        keys.mapInArrow(partial(_route, plan, labels), "label int, parcel binary")
+        .repartition(slicing.slices, "label")
+        .mapInArrow(partial(_build_slices, plan, labels), "index long, slice binary")
     )
-    return slicing.assemble(_fetch(built, slicing.nbytes <= _ONE_JOB_BYTES))
+    slices = _or_empty(_fetch(built, slicing.nbytes), slicing)
+    try:
+        with _batch_settings(df.sparkSession):
+            return slicing.assemble(slices)
+    except Exception as error:
+        # A column that holds no keys fails in a task, whose traceback comes back as text.
+        if cause := re.search(r"^TypeError: (.*)", str(error), re.MULTILINE):
+            raise TypeError(cause[1]) from error
+        raise
 
 
 def filter(
     df: DataFrame, column: KeyColumns, bloom: BloomFilter, *, invert: bool = False
 ) -> DataFrame:
     """The rows whose key is in `bloom` as it is now, or with `invert` all the other rows."""
-    name = _distribute(df, bloom)
+    name, keys = _distribute(df, bloom), _key_columns(column)
 
-    def contains(*keys: pa.Array) -> pa.Array:
-        table = pa.RecordBatch.from_arrays(list(keys), names=[str(at) for at in range(len(keys))])
-        return pa.array(_opened(SparkFiles.get(name)).contains_many(table))
+    def select(*arrays: pa.Array) -> pa.Array:
+        rows = pa.RecordBatch.from_arrays(list(arrays), [str(at) for at in range(len(arrays))])
+        return pa.array(_opened(SparkFiles.get(name)).contains_many(rows) != invert)
 
-    # PySpark's stubs demand the third argument that PySpark itself warns against.
-    udf = arrow_udf(contains, "boolean")  # type: ignore[call-overload]
-    found = udf(*_key_columns(column))
-    return df.where(~found if invert else found)
+    if arrow_udf := getattr(F, "arrow_udf", None):
+        return df.where(arrow_udf(select, "boolean")(*keys))
+
+    # Before PySpark 4.1, a function of single columns gets them through pandas, which rounds
+    # integers beside a null. So there, whole rows pass through.
+    width = len(df.columns)
+
+    def select_rows(batches: Batches) -> Batches:
+        for batch in batches:
+            yield batch.select(range(width)).filter(select(*batch.columns[width:]))
+
+    numbered = df.select("*", *keys).toDF(*map(str, range(width + len(keys))))
+    return numbered.mapInArrow(select_rows, StructType(numbered.schema.fields[:width])).toDF(
+        *df.columns
+    )
 
 
 def _key_columns(column: KeyColumns) -> list[Column]:
@@ -97,44 +125,82 @@ def _estimate_capacity(keys: DataFrame) -> int:
     return math.ceil(int(count) * _HEADROOM)
 
 
-def _arrow_batches(df: DataFrame) -> RDD[bytes]:
-    """The rows as Arrow messages, by the route that `toArrow` takes on the executors.
+def _labels(spark: SparkSession, slices: int) -> list[int]:
+    """A number for each slice that Spark's hash sends to a partition of its own."""
+    candidates = F.sequence(F.lit(0), F.lit(32 * slices))
+    partitions = F.transform(candidates, lambda label: F.pmod(F.hash(label), F.lit(slices)))
+    [[found]] = spark.range(1, numPartitions=1).select(partitions).collect()
+    by_partition = {partition: label for label, partition in enumerate(found)}
+    # Should a partition have none, two slices share one.
+    return [by_partition.get(index, -1 - index) for index in range(slices)]
 
-    The public `mapInArrow` wraps each row in a struct and measures the batch again after each,
-    which takes longer than all the rest of a build.
-    """
-    messages = df._jdf.toArrowBatchRdd().toJavaRDD()
-    return RDD(messages, df.sparkSession.sparkContext, NoOpSerializer())
 
-
-def _route(plan: bytes, schema: pa.Schema, messages: Iterable[bytes]) -> Iterator[Parcel]:
+def _route(plan: bytes, labels: list[int], batches: Batches) -> Batches:
     router = Slicing.from_bytes(plan).router()
-    for message in messages:
-        router.update(pa.ipc.read_record_batch(message, schema))
+    for batch in batches:
+        router.update(batch)
         if router.is_full():
-            yield from enumerate(router.take_parcels())
-    yield from enumerate(router.take_parcels())
+            yield _take_parcels(router, labels)
+    yield _take_parcels(router, labels)
 
 
-def _build_slice(plan: bytes, index: int, parcels: Iterable[Parcel]) -> Iterator[bytes]:
-    builder = Slicing.from_bytes(plan).slice_builder(index)
-    for _, parcel in parcels:
-        builder.add(parcel)
-    yield builder.to_bytes()
+def _take_parcels(router: Router, labels: list[int]) -> pa.RecordBatch:
+    slices, parcels = zip(*router.take_parcels(_PARCEL_BYTES), strict=True)
+    labelled = pa.array([labels[index] for index in slices], pa.int32())
+    return pa.record_batch([labelled, pa.array(parcels)], ["label", "parcel"])
 
 
-def _fetch(built: RDD[bytes], is_small: bool) -> Iterator[bytes]:
+def _build_slices(plan: bytes, labels: list[int], batches: Batches) -> Batches:
+    slicing = Slicing.from_bytes(plan)
+    builders: dict[int, SliceBuilder] = {}
+    for batch in batches:
+        for label, parcel in zip(batch["label"].to_pylist(), batch["parcel"], strict=True):
+            if label not in builders:
+                builders[label] = slicing.slice_builder(labels.index(label))
+            builders[label].add(parcel.as_py())
+    for label, builder in builders.items():
+        yield pa.record_batch([[labels.index(label)], [builder.to_bytes()]], ["index", "slice"])
+
+
+def _fetch(built: DataFrame, nbytes: int) -> Iterator[bytes]:
     """Runs the job, and brings its slices to the driver."""
-    if is_small:
-        yield from built.collect()
-        return
-    built.persist(StorageLevel.DISK_ONLY)
+    jobs = math.ceil(nbytes / _ONE_JOB_BYTES)
+    # Arrow is four times as fast as rows are, but PySpark 3 collects it only through pandas.
+    is_arrow = jobs <= _MOST_ARROW_JOBS and hasattr(DataFrame, "toArrow")
+    kept = built if is_arrow else built.rdd.map(lambda row: bytes(row.slice))
     try:
-        # All slices are built at once here; the iterator alone would build one at a time.
-        built.count()
-        yield from built.toLocalIterator(prefetchPartitions=True)
+        if jobs > 1 or not is_arrow:
+            # All slices are built at once here, rather than as they are fetched.
+            kept.persist(StorageLevel.DISK_ONLY).count()
+        if isinstance(kept, RDD):
+            yield from kept.toLocalIterator(prefetchPartitions=True)
+            return
+        for job in range(jobs):
+            part = kept if jobs == 1 else kept.where(F.col("index") % jobs == job)
+            yield from (value.as_py() for value in part.toArrow()["slice"])
     finally:
-        built.unpersist()
+        kept.unpersist()
+
+
+def _or_empty(slices: Iterator[bytes], slicing: Slicing) -> Iterator[bytes]:
+    """A frame with no rows runs no router, and so gives no slices."""
+    if first := next(slices, None):
+        yield from chain([first], slices)
+    else:
+        yield from (slicing.slice_builder(index).to_bytes() for index in range(slicing.slices))
+
+
+@contextmanager
+def _batch_settings(spark: SparkSession) -> Iterator[None]:
+    """Sets those of `_BATCH_SETTINGS` that the user has not, for the length of a build."""
+    ours = [name for name in _BATCH_SETTINGS if spark.conf.get(name, None) is None]
+    for name in ours:
+        spark.conf.set(name, _BATCH_SETTINGS[name])
+    try:
+        yield
+    finally:
+        for name in ours:
+            spark.conf.unset(name)
 
 
 @cache

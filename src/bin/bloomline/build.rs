@@ -79,6 +79,10 @@ struct Load {
 }
 
 impl Build {
+    pub fn has_memory_limit(&self) -> bool {
+        self.max_memory.is_some()
+    }
+
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
         expand(&mut self.load.files, &self.load.keys)?;

@@ -66,6 +66,9 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, common: &Common) -> Outcome {
+    if !matches!(&command, Command::Build(build) if build.has_memory_limit()) {
+        process::keep_freed_buffers();
+    }
     // On many cores, starting the pool takes longer than asking a filter for a key.
     let is_brief = matches!(&command, Command::Query(query) if query.is_brief());
     if !is_brief {

@@ -1,4 +1,4 @@
-//! What only the C library can tell about this process.
+//! What only the C library can tell about this process, or do for it.
 #![allow(unsafe_code)]
 
 /// Whether the signal is set to be ignored.
@@ -9,6 +9,16 @@ pub fn ignores(signal: i32) -> bool {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0
             && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// By default glibc gives the buffers of each batch back to the system, and faults them in again.
+pub fn keep_freed_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the calls take plain numbers, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
     }
 }
 
