@@ -105,6 +105,12 @@ def _build(lines: int) -> Iterator[Case]:
     for suffix in DECOMPRESSORS:
         ours, alone = build(f"keys.txt.{suffix}"), _decompress("keys.txt", suffix)
         yield Case(f"build/lines.{suffix}/file", ours, [alone], NEAR_DECOMPRESSION)
+    yield Case("build/lines/max-memory", build("--max-memory 32MB keys.txt"), [plain])
+    for name, column, probes in (("integers", "n", "int-sample.txt"), ("text", "id", "sample.txt")):
+        count = f"SELECT count(DISTINCT {column}) FROM 'keys.parquet'"
+        distinct = Job("DuckDB, counting", duckdb(copy_out(count)), Mentions(str(lines)))
+        ours = build(f"--parquet {column} keys.parquet", probes)
+        yield Case(f"build/parquet/{name}", ours, [distinct], 4)
     tiny_rivals = peers("tiny-keys.txt", TINY_LINES, "tiny-probes.txt")
     yield Case("build/tiny/file", build("tiny-keys.txt", "tiny-probes.txt"), tiny_rivals)
 

@@ -164,6 +164,10 @@ def _writing_recipes(lines: int) -> dict[str, Command]:
             "ATTACH 'keys.duckdb' AS db; CREATE TABLE db.keys AS"
             " FROM read_csv('keys.txt', header = false, columns = {'key': 'TEXT'})"
         ),
+        "keys.parquet": duckdb(
+            f"COPY (SELECT hash(i) >> 8 AS n, md5(i::TEXT) AS id FROM range({lines}) t(i))"
+            " TO 'keys.parquet'"
+        ),
         "even.bloom": bloomline(f"build -o even.bloom -n {lines} keys-even.txt"),
         "odd.bloom": bloomline(f"build -o odd.bloom -n {lines} keys-odd.txt"),
     }

@@ -49,7 +49,9 @@ READERS = {
     "duckdb to pandas": lambda path, names: duckdb.read_parquet(str(path)).select(*names).df(),
 }
 # What these give is another type of value: raw bytes, or a float.
-LOSSY = {"polars": {"uuid"}, "spark": {"uuid"}, "duckdb to pandas": {"price", "whole"}}
+LOSSY = {name: {"uuid"} for name in ["dataset", "polars", "spark"]} | {
+    "duckdb to pandas": {"price", "whole"}
+}
 
 
 @pytest.fixture(scope="module")

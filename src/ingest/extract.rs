@@ -85,7 +85,12 @@ impl Extractor {
         let normalization = Normalization { trim: rule.trim, ..Normalization::default() };
         let checked = rule.shape.map_or(Ok(()), |shape| {
             let hasher = crate::hash::Hashing { normalization, ..Default::default() }.hasher()?;
-            shape.check_keys(keys.samples(&hasher))
+            shape.check_keys(keys.samples(&hasher)).map_err(|error| match error {
+                crate::Error::WrongKind { .. } if !shape.is_unknown() => {
+                    crate::Error::Mismatch(format!("{error}; cast the columns to {shape}"))
+                }
+                other => other,
+            })
         });
         parsed.seen.fill(true);
         parsed.terminator = rule.terminator();
