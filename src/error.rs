@@ -114,6 +114,9 @@ impl fmt::Display for Error {
             Self::WrongKind { held, given } => {
                 write!(f, "the filter holds {held} keys, which never match {given} keys")
             }
+            Self::WrongShape { held, given, advice } if *given == Shape::default() => {
+                write!(f, "the filter holds {held} keys, but {advice}")
+            }
             Self::WrongShape { held, given, advice } => {
                 write!(f, "the filter holds {held} keys, which never match {given} keys; {advice}")
             }

@@ -305,7 +305,9 @@ impl BloomFilter {
             masks.push(column::mask(py, &batches, |parts| {
                 self.read(py, effort, |table| {
                     let samples = batches.iter().flat_map(|batch| batch.samples(&self.hasher));
-                    table.header().shape.check_keys(samples).map_err(exception)?;
+                    let shape = table.header().shape;
+                    let fits = hasher.columns.get().map_or(Ok(()), |&it| shape.check_columns(it));
+                    fits.and_then(|()| shape.check_keys(samples)).map_err(exception)?;
                     table.contains_batches(parts, &hasher, effort)
                 })
             })?);

@@ -1,7 +1,7 @@
 //! Hashing the values of one call, and noting what their digests cannot tell afterwards.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use bloomline::{Digest, Key, KeyHasher};
 
@@ -16,13 +16,15 @@ pub enum Purpose {
 pub struct RowHasher<'a> {
     pub engine: &'a KeyHasher,
     pub purpose: Purpose,
+    /// The number of columns, if the keys are the rows of a table of several.
+    pub columns: OnceLock<usize>,
     /// For a query: the further digests of the keys that have other spellings.
     spellings: Mutex<HashMap<Digest, Vec<Digest>>>,
 }
 
 impl<'a> RowHasher<'a> {
     pub fn new(engine: &'a KeyHasher, purpose: Purpose) -> Self {
-        Self { engine, purpose, spellings: Mutex::default() }
+        Self { engine, purpose, columns: OnceLock::new(), spellings: Mutex::default() }
     }
 
     pub fn digest(&self, key: impl Key) -> Digest {

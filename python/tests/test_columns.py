@@ -2,7 +2,6 @@
 
 import array
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
 
 import duckdb
 import numpy as np

@@ -29,7 +29,7 @@ TABLE = pa.table(
         "price": pa.array([Decimal(n - 5) / 4 for n in ROWS], pa.decimal128(9, 3)),
         "whole": pa.array([Decimal(n * 10**20) for n in ROWS], pa.decimal128(38, 0)),
         "small": pa.array([n - 5 for n in ROWS], pa.int16()),
-        "text": [f'clé, "{n}"' if n else "007" for n in ROWS],
+        "text": ["007", "", *(f'clé, "{n}"' for n in ROWS[2:])],
         "day": [date(1969, 12, 25) + timedelta(n) for n in ROWS],
         "time": [NOON + timedelta(microseconds=n * 1_000_001) for n in ROWS],
     }
@@ -74,9 +74,9 @@ def command(folder):
     messages = subprocess.check_output(build, cwd=Path(__file__).parents[2]).splitlines()
     [binary] = {json.loads(line).get("executable") for line in messages} - {None}
 
-    def run(*arguments, form, names):
+    def run(*arguments, form, names, stem="t"):
         flags = itertools.chain(*((f"--{form}", name) for name in names))
-        words = [binary, *arguments, *flags, f"t.{form}"]
+        words = [binary, *arguments, *flags, f"{stem}.{form}"]
         done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
         if done.returncode == 2:
             raise TypeError(done.stderr)
@@ -135,3 +135,28 @@ def test_a_filter_past_max_memory_is_mapped_and_has_the_same_bytes(tmp_path):
     assert (tmp_path / "f").read_bytes() == BloomFilter.from_keys(keys).to_bytes()
     limited.add(-1)
     assert -1 in limited and 7 in limited
+
+
+def test_decimals_of_mixed_scales_and_other_columns_are_refused_but_longer_lists_are_not():
+    with pytest.raises(TypeError, match="one scale"):
+        BloomFilter.from_keys([Decimal("1.5"), Decimal("2")])
+    pairs = BloomFilter.from_keys([["a", "b"]])
+    assert ["a", "b", "c"] not in pairs and not pairs.contains_many(pa.array([["a"]])).any()
+    for table in [pd.DataFrame, pa.table]:
+        with pytest.raises(TypeError, match="3 fields"):
+            pairs.contains_many(table({name: ["a"] for name in "xyz"}))
+
+
+def test_parquet_with_96_bit_times_or_types_that_arrow_lacks(folder, command):
+    never, fine = datetime(9999, 12, 31), pd.Timestamp(1_000_000_001)
+    for value, data_type, is_noted in [(never, "us", False), (fine, "ns", True)]:
+        table = pa.table({"s": pa.array([{"t": value}], pa.struct({"t": pa.timestamp(data_type)}))})
+        options = {"use_deprecated_int96_timestamps": True, "store_schema": is_noted}
+        pq.write_table(table, folder / "other.parquet", **options)
+        command("build", "-o", "g", form="parquet", names=["s.t"], stem="other")
+        assert value in BloomFilter.load(folder / "g")
+    pl.DataFrame({"n": [7], "wide": pl.Series([1], dtype=pl.Int128)}).write_parquet(
+        folder / "other.parquet"
+    )
+    command("build", "-o", "g", form="parquet", names=["n"], stem="other")
+    assert 7 in BloomFilter.load(folder / "g")

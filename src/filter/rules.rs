@@ -55,12 +55,8 @@ impl Shape {
             Some(_) if self.whole().0 == 0 => Some("give a tuple".into()),
             Some(sort) => cast_for(sort, self.whole(), "it"),
             None if self.arities() == 0 => Some("give the value by itself".into()),
-            // Where tuples differ in length, one more length is just another key.
-            None if self.arities().is_power_of_two()
-                && self.arities() != 1 << key.form.parts().count() =>
-            {
-                Some("give as many parts".into())
-            }
+            // A list of another length is just another key.
+            None if self.arities() >> key.form.parts().count() & 1 == 0 => None,
             None => (0..).zip(key.form.parts()).find_map(|(index, sort)| {
                 cast_for(sort, self.part(index), &format!("part {}", index + 1))
             }),
@@ -70,12 +66,61 @@ impl Shape {
         })
     }
 
+    /// Fails if the rows of a table of several `columns` could not match, since no key has that many parts.
+    pub fn check_columns(&self, columns: usize) -> Result<()> {
+        if self.arities() == 0 || self.arities() >> columns.min(Form::PARTS) & 1 == 1 {
+            return Ok(());
+        }
+        Err(Error::WrongShape {
+            held: *self,
+            given: Self::default(),
+            advice: format!("it was given {columns} fields; select the same as when it was built"),
+        })
+    }
+
+    fn places(self) -> impl Iterator<Item = Sorts> {
+        [self.whole()].into_iter().chain((0..Form::PARTS).map(move |at| self.part(at)))
+    }
+
+    /// Fails with [`Error::WrongShape`] if some place has other types in `other`, as when one shard
+    /// was built from Parquet and another from its CSV export.
+    pub fn check_same_types(&self, other: &Self) -> Result<()> {
+        let types = |sorts: Sorts| TYPES.map(|(all, _)| sorts.has(all));
+        let differs = |(ours, theirs): (Sorts, Sorts)| {
+            let is_hex = |sorts: Sorts| sorts.has(Sorts::HEX_LENGTHS) && !sorts.has(Sorts::RAW);
+            let is_raw = |sorts: Sorts| sorts.has(Sorts::RAW) && !sorts.has(Sorts::ANY_LENGTH);
+            let have_values = [ours, theirs].iter().all(|sorts| sorts.has(!Sorts::NULL));
+            (have_values && types(ours) != types(theirs))
+                || (is_raw(ours) && is_hex(theirs))
+                || (is_hex(ours) && is_raw(theirs))
+        };
+        if self.is_unknown()
+            || other.is_unknown()
+            || !self.places().zip(other.places()).any(differs)
+        {
+            return Ok(());
+        }
+        Err(Error::WrongShape {
+            held: *self,
+            given: *other,
+            advice: "cast them to one type".into(),
+        })
+    }
+
+    /// Fails with [`Error::WrongShape`] if a place has both integers and decimals, as one column of
+    /// decimals does whose scale is sometimes 0. Its whole values would not match a table's.
+    pub fn check_one_scale(&self) -> Result<()> {
+        let is_mixed = |sorts: Sorts| sorts.has(Sorts::INTEGER) && sorts.has(Sorts::DECIMAL);
+        if self.is_unknown() || !self.places().any(is_mixed) {
+            return Ok(());
+        }
+        let advice = "2 is an integer and 2.0 a decimal, so cast the decimals to one scale".into();
+        Err(Error::WrongShape { held: *self, given: Self::default(), advice })
+    }
+
     /// Fails with [`Error::WrongShape`] if `given` has whole floats in a place where this has only
     /// integers, or the reverse: a sign that integers were converted on the way.
     pub fn check_numbers_like(&self, given: &Self) -> Result<()> {
-        let places = |shape: Self| {
-            [shape.whole()].into_iter().chain((0..Form::PARTS).map(move |at| shape.part(at)))
-        };
         let is_converted = |(held, given): (Sorts, Sorts)| {
             [(Sorts::INTEGER, Sorts::WHOLE_FLOAT), (Sorts::WHOLE_FLOAT, Sorts::INTEGER)]
                 .iter()
@@ -86,7 +131,7 @@ impl Shape {
             held = Self::default();
             held.note_whole(Sort::INTEGER.sorts());
         }
-        if given.is_unknown() || !places(held).zip(places(*given)).any(is_converted) {
+        if given.is_unknown() || !held.places().zip(given.places()).any(is_converted) {
             return Ok(());
         }
         Err(Error::WrongShape {

@@ -20,14 +20,18 @@ impl Rule {
             name == "_SUCCESS"
                 || (is_parquet && !is_data && (name.starts_with('_') || name.ends_with("$folder$")))
         };
-        if !path.is_dir() {
-            // The shell gives markers too, for `folder/*`.
-            let is_skipped = is_parquet && is_marker(path) && path.exists();
-            return Ok(if is_skipped { Vec::new() } else { vec![path.into()] });
+        // The shell gives markers too, for `folder/*`.
+        if is_parquet && is_marker(path) && path.exists() {
+            return Ok(Vec::new());
         }
+        if !path.is_dir() {
+            return Ok(vec![path.into()]);
+        }
+        let is_hidden = |path: &Path| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
         let is_wanted = |entry: &DirEntry| {
-            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-            entry.depth() == 0 || !(is_hidden || is_marker(entry.path()))
+            entry.depth() == 0 || !(is_hidden(entry.path()) || is_marker(entry.path()))
         };
         let mut files = Vec::new();
         for entry in WalkDir::new(path)
@@ -36,6 +40,13 @@ impl Rule {
             .into_iter()
             .filter_entry(is_wanted)
         {
+            // Such as an editor's lock, which is a link to nowhere.
+            if entry
+                .as_ref()
+                .is_err_and(|error| error.depth() > 0 && error.path().is_some_and(is_hidden))
+            {
+                continue;
+            }
             let entry = entry.map_err(|error| Error::io(path)(std::io::Error::other(error)))?;
             files.extend(entry.file_type().is_file().then(|| entry.into_path()));
         }

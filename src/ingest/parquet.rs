@@ -10,11 +10,11 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
@@ -25,6 +25,9 @@ use crate::arrow::ArrowKeys;
 
 /// About as many as a chunk of short lines has, so that they stay in a core's L2.
 const BATCH_ROWS: usize = 16 << 10;
+
+/// Wide rows come in smaller batches, of about this size.
+const BATCH_BYTES: i64 = 1 << 20;
 
 /// An open file whose key columns have been found.
 pub(super) struct ParquetFile {
@@ -51,7 +54,14 @@ impl ParquetFile {
             return Err("not a Parquet file".into());
         }
         let metadata = guarded(|| {
-            with_our_types(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)
+            // polars notes types that Arrow lacks, which must not cost us the other columns.
+            let load = |skips| {
+                ArrowReaderMetadata::load(
+                    &file,
+                    ArrowReaderOptions::new().with_skip_arrow_metadata(skips),
+                )
+            };
+            load(false).and_then(with_our_types).or_else(|_| with_our_types(load(true)?))
         })?;
         let fields = metadata.schema().fields();
         let missing = |name: &String| {
@@ -81,9 +91,16 @@ impl ParquetFile {
             self.file.clone(),
             self.metadata.clone(),
         );
+        let stored = self.metadata.metadata().row_group(group);
+        let wanted = (0..stored.num_columns()).filter(is_wanted);
+        let bytes = wanted.fold(1i64, |sum, leaf| {
+            sum.saturating_add(stored.column(leaf).uncompressed_size().max(0))
+        });
+        let batch_rows =
+            (BATCH_BYTES.saturating_mul(stored.num_rows()) / bytes).clamp(1, BATCH_ROWS as i64);
         let builder = builder.with_projection(projection).with_row_groups(vec![group]);
-        let reader = guarded(|| builder.with_batch_size(BATCH_ROWS).build())?;
-        let rows_left = self.metadata.metadata().row_group(group).num_rows();
+        let reader = guarded(|| builder.with_batch_size(batch_rows as usize).build())?;
+        let rows_left = stored.num_rows();
         Ok(Rows { file: self, reader, rows_left })
     }
 }
@@ -117,27 +134,34 @@ impl Rows {
     }
 }
 
-/// Reads the 96-bit times of Spark and Hive in microseconds, as they do. In nanoseconds, those
-/// outside the years 1678 to 2261 would wrap around. Reads strings as views, which copies none.
+/// Reads strings as views, which copies none. Reads 96-bit times in microseconds, as Spark and Hive
+/// do, unless Arrow wrote them: in nanoseconds, those outside 1678 to 2261 would wrap around.
 fn with_our_types(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
-    let columns = metadata.parquet_schema().root_schema().get_fields();
-    let widened = |(field, column): (&FieldRef, &Arc<parquet::schema::types::Type>)| match field
-        .data_type()
-    {
-        DataType::Timestamp(_, zone)
-            if column.is_primitive() && column.get_physical_type() == Type::INT96 =>
-        {
-            Field::clone(field)
-                .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-        }
-        DataType::Utf8 | DataType::LargeUtf8 => {
-            Field::clone(field).with_data_type(DataType::Utf8View)
-        }
-        _ => Field::clone(field),
-    };
-    let schema = Schema::new(
-        metadata.schema().fields().iter().zip(columns).map(widened).collect::<Fields>(),
-    );
+    /// `widens` has an answer for each leaf, in order.
+    fn changed(field: &FieldRef, widens: &mut dyn Iterator<Item = bool>) -> FieldRef {
+        use DataType::*;
+        let data_type = match field.data_type() {
+            Struct(members) => Struct(members.iter().map(|it| changed(it, widens)).collect()),
+            List(item) => List(changed(item, widens)),
+            LargeList(item) => LargeList(changed(item, widens)),
+            ListView(item) => ListView(changed(item, widens)),
+            LargeListView(item) => LargeListView(changed(item, widens)),
+            FixedSizeList(item, size) => FixedSizeList(changed(item, widens), *size),
+            Map(entries, is_sorted) => Map(changed(entries, widens), *is_sorted),
+            leaf => match (widens.next(), leaf) {
+                (Some(true), Timestamp(_, zone)) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+                (_, Utf8 | LargeUtf8) => Utf8View,
+                _ => leaf.clone(),
+            },
+        };
+        Field::clone(field).with_data_type(data_type).into()
+    }
+    let mut notes = metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let is_from_arrow = notes.any(|note| note.key == ARROW_SCHEMA_META_KEY);
+    let leaves = metadata.parquet_schema().columns().iter();
+    let mut widens = leaves.map(|leaf| leaf.physical_type() == Type::INT96 && !is_from_arrow);
+    let fields = metadata.schema().fields().iter().map(|field| changed(field, &mut widens));
+    let schema = Schema::new(fields.collect::<Fields>());
     if schema.fields() == metadata.schema().fields() {
         return Ok(metadata);
     }

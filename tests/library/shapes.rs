@@ -20,7 +20,7 @@ fn a_key_that_cannot_match_names_the_cast() {
     assert_fails(check(&stored([[0x9F; 32]]), "9f".repeat(32)), "to its raw bytes");
     assert_fails(check(&stored([(1, text)]), (1, raw)), "cast part 2 from raw bytes");
     assert_fails(check(&stored([(1, "a")]), ("1", "a")), "cast part 1 to integer");
-    assert_fails(check(&stored([(1, "a")]), (1, "a", 2)), "as many parts");
+    assert_fails(stored([(1, "a")]).header().shape.check_columns(3), "3 fields");
     assert_fails(check(&stored([Scaled::parse(b"1.5").unwrap()]), 1.5), "cast it to decimal");
 }
 
@@ -33,6 +33,7 @@ fn a_key_that_is_merely_absent_is_no_error() {
     check(&stored([(1, "a")]), (None::<u8>, "b")).unwrap();
     check(&stored([(None::<u8>, "a")]), (1.5, "b")).unwrap();
     check(&stored([2.0]), 0.1).unwrap();
+    check(&stored([(1, "a")]), ("a", 1, 2)).unwrap();
 }
 
 #[test]

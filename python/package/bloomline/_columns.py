@@ -9,7 +9,7 @@ import numpy as np
 
 from bloomline._values import time_counts
 
-Part = tuple[Literal["numpy", "arrow", "table", "objects"], object]
+Part = tuple[Literal["numpy", "arrow", "table", "rows", "objects"], object]
 
 # From here up, neighbouring integers become one float.
 _ROUNDED_FROM = 2**53
@@ -125,7 +125,7 @@ def _pandas(pandas: Any, column: Any, must_match: bool) -> Part | None:
             # A filter's kinds tell floats from integers, but not inside tuples.
             for _, series in column.items():
                 _check_not_converted(series, 0 if must_match else _ROUNDED_FROM)
-            return "objects", column.itertuples(index=False, name=None)
+            return "rows", (column.shape[1], column.itertuples(index=False, name=None))
         column = column.iloc[:, 0]
     if isinstance(column, pandas.Series | pandas.Index):
         if isinstance(column.dtype, np.dtype):
@@ -159,7 +159,10 @@ def _polars(polars: Any, column: Any) -> Part | None:
     if not isinstance(column, polars.DataFrame):
         return None
     if any(dtype in foreign for dtype in column.dtypes):
-        return "objects", zip(*(_exact_values(polars, it) for it in column), strict=True)
+        return "rows", (
+            column.width,
+            zip(*(_exact_values(polars, it) for it in column), strict=True),
+        )
     nulls = [name for name, dtype in column.schema.items() if dtype == polars.Null]
     return ("table", column.cast(dict.fromkeys(nulls, polars.Boolean))) if nulls else None
 

@@ -62,6 +62,9 @@ impl Reader<'_, '_> {
         let keys = match chunk.as_struct_opt().filter(|_| is_table) {
             None => ArrowKeys::of_column(field, chunk),
             Some(table) => {
+                if table.num_columns() > 1 {
+                    self.hasher.columns.get_or_init(|| table.num_columns());
+                }
                 let fields = table.fields().iter().map(|field| &**field);
                 ArrowKeys::of_columns(fields.zip(table.columns().iter().map(|array| &**array)))
             }

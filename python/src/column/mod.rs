@@ -34,8 +34,8 @@ pub fn for_each_group(
     hasher: &RowHasher<'_>,
     take: &mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
 ) -> PyResult<()> {
-    let typed = (hasher.purpose == Purpose::Insert).then(Shape::default);
-    let mut reader = Reader { py: column.py(), hasher, take, group: Vec::new(), rows: 0, typed };
+    let (py, group, shape) = (column.py(), Vec::new(), Shape::default());
+    let mut reader = Reader { py, hasher, take, group, rows: 0, shape, is_typed: true };
     let outcome = reader.read(column);
     outcome.and(reader.flush())
 }
@@ -69,8 +69,10 @@ struct Reader<'a, 'py> {
     take: &'a mut dyn FnMut(Vec<Batch>) -> PyResult<()>,
     group: Vec<Batch>,
     rows: usize,
-    /// That of the keys so far, if they are to be inserted and all came from arrays with a type.
-    typed: Option<Shape>,
+    /// That of the keys so far, if they are to be inserted.
+    shape: Shape,
+    /// Whether all came from arrays with a type.
+    is_typed: bool,
 }
 
 impl Reader<'_, '_> {
@@ -85,10 +87,12 @@ impl Reader<'_, '_> {
                 "numpy" => self.read_numpy(content.extract()?)?,
                 "arrow" => self.read_arrow(&content, false)?,
                 "table" => self.read_arrow(&content, true)?,
-                _ => {
-                    self.typed = None;
-                    self.read_objects(&content)?
+                "rows" => {
+                    let (columns, rows) = content.extract()?;
+                    self.hasher.columns.get_or_init(|| columns);
+                    self.read_objects(&rows)?
                 }
+                _ => self.read_objects(&content)?,
             }
         }
         Ok(())
@@ -107,11 +111,14 @@ impl Reader<'_, '_> {
 
     fn push(&mut self, batch: Batch) -> PyResult<()> {
         let is_full_piece = matches!(&batch, Batch::Hashed(piece) if piece.len() == PIECE_ROWS);
-        // pandas types each chunk of a file by itself.
-        if let Some(typed) = &mut self.typed {
+        if self.hasher.purpose == Purpose::Insert {
             let shape = batch.samples(self.hasher.engine).collect();
-            typed.check_numbers_like(&shape).map_err(exception)?;
-            *typed |= shape;
+            // pandas types each chunk of a file by itself.
+            if self.is_typed {
+                self.shape.check_numbers_like(&shape).map_err(exception)?;
+            }
+            self.shape |= shape;
+            self.shape.check_one_scale().map_err(exception)?;
         }
         self.rows += batch.len();
         if batch.len() > 0 {

@@ -16,6 +16,7 @@ const PIECE_ROWS: usize = 64 << 10;
 impl Reader<'_, '_> {
     pub(super) fn read_objects(&mut self, objects: &Bound<'_, PyAny>) -> PyResult<()> {
         let mut objects = objects.try_iter()?;
+        self.is_typed = false;
         loop {
             let mut piece = Piece::default();
             let outcome = piece.fill(&mut objects, self.hasher);

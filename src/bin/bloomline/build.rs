@@ -107,7 +107,7 @@ impl Build {
             rule.kind = KindRule::AsFirst;
         }
         let kind = rule.integers.then_some(Kind::Integer);
-        let input = Input::files(&load.files, rule, common)?;
+        let mut input = Input::files(&load.files, rule, common)?;
         let builder = BloomFilter::builder()
             .rate(self.rate)
             .hash(self.hash)
@@ -123,6 +123,7 @@ impl Build {
         }?;
         if let Some(bytes) = self.max_memory {
             collector = collector.max_memory(bytes)?;
+            input = input.within_memory(bytes);
         }
         let (report, summary) = match header {
             Some(header) if collector.fits_in_memory()? => {

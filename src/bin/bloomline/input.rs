@@ -1,6 +1,7 @@
 //! Reading the inputs of a subcommand, with progress on a terminal.
 
 use std::io::{Cursor, IsTerminal, stderr, stdin, stdout};
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -88,6 +89,16 @@ impl Input {
             self.ingest = self.ingest.until(termination::ends_pipe);
         }
         Ok(self)
+    }
+
+    /// Reads on so few threads that their buffers are a small part of `bytes`.
+    pub fn within_memory(self, bytes: u64) -> Self {
+        const BYTES_PER_THREAD: u64 = 32_000_000;
+        let threads = rayon::current_num_threads().min((bytes / BYTES_PER_THREAD) as usize);
+        Self {
+            ingest: self.ingest.threads(threads.try_into().unwrap_or(NonZeroUsize::MIN)),
+            ..self
+        }
     }
 
     /// Whether the inputs are regular files, so that silence only means that they are slow.

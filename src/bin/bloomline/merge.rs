@@ -91,15 +91,16 @@ impl<'a> Alike<'a> {
             check_available_memory(header.spec.bytes())?;
         }
         let (first_name, first) = self.first.get_or_insert((shard, header));
-        if let Err(error) =
-            first.spec.check_same(&header.spec).and(first.kinds.check_given(header.kinds))
-        {
+        let checked =
+            first.spec.check_same(&header.spec).and(first.kinds.check_given(header.kinds));
+        if let Err(error) = checked.and(first.shape.check_same_types(&header.shape)) {
             let (first_name, name) = (first_name.display(), shard.display());
             return refuse(format!(
                 "{first_name} and {name}: {error}; build every shard with --like {first_name}"
             ));
         }
         first.kinds |= header.kinds;
+        first.shape |= header.shape;
         self.capacity = self.capacity.saturating_add(header.capacity);
         Ok(())
     }
