@@ -26,6 +26,7 @@
 //! |---|---|
 //! | `serde` | Keys from `Serialize` types, and filters inside serde documents |
 //! | `uuid` | `uuid::Uuid` as a key |
+//! | `regex` | Regular expressions as [`Masks`], and the filters that have such |
 //! | `arrow` | `ArrowKeys`: Arrow columns as batches of keys |
 //! | `parquet` | Parquet files in `ingest`, with `arrow` |
 //! | `ingest` | The `ingest` module: keys from lines, CSV and JSON Lines, plain or compressed |
@@ -67,11 +68,13 @@ pub use filter::{
     Estimate,
 };
 pub use hash::{HashAlgorithm, Hashing, KeyHasher};
+#[cfg(feature = "regex")]
+pub use key::Pattern;
 #[cfg(feature = "serde")]
 pub use key::Serialized;
 pub use key::{
-    Absent, Canonical, Decimal, Digest, Eight, Encoder, Key, Keys, Kind, Kinds, Normalization,
-    Scaled, Shape, Structured, Value, WriteBytes, keys_from_fn,
+    Absent, Canonical, Decimal, Digest, Eight, Encoder, Key, Keys, Kind, Kinds, Mask, Masks,
+    Normalization, Scaled, Shape, Structured, Value, WriteBytes, keys_from_fn,
 };
 pub use layout::{Header, MIN_RATE, Plan, Spec};
 pub use machine::check_available_memory;

@@ -1,5 +1,5 @@
-//! Decoding, record splitting and field extraction. The first two bytes pick the rule and the
-//! third the size of the reads, which must not change the result.
+//! Decoding, record splitting and field extraction. The first three bytes pick the rule and the
+//! fourth the size of the reads, which must not change the result.
 //!
 //! It runs on one thread: under a sanitizer, starting threads takes far longer than reading does.
 #![no_main]
@@ -9,15 +9,19 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use bloomline::ingest::{Event, Fields, Ingest, KindRule, Quotes, Rule, Source};
-use bloomline::{BloomFilter, Digest, Error, Kind, Normalization};
+use bloomline::{BloomFilter, Digest, Error, Kind, Mask, Masks, Normalization, Pattern};
 
 /// Enough to cross a chunk; an archive could expand to far more.
 const MAX_RECORDS: usize = 100_000;
 
 static FILTER: LazyLock<BloomFilter> = LazyLock::new(|| {
     let normalization = Normalization { trim: true, ignore_case: true, nfc: true };
-    BloomFilter::builder().normalization(normalization).build(1).unwrap()
+    let masks = Masks::new(Mask::ALL).with_pattern(&PATTERNS[0]).unwrap();
+    BloomFilter::builder().normalization(normalization).masks(masks).build(1).unwrap()
 });
+
+static PATTERNS: LazyLock<[Pattern; 2]> =
+    LazyLock::new(|| ["^S", r"(\d+)-(a)?(\S*)"].map(|text| text.parse().unwrap()));
 
 struct ShortReads(Cursor<Vec<u8>>, usize);
 
@@ -28,10 +32,17 @@ impl Read for ShortReads {
     }
 }
 
-fn rule(choice: u8, options: u8) -> Rule {
+fn rule(choice: u8, options: u8, more: u8) -> Rule {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
-    let mut rule = Rule::new(match choice % 8 {
-        0 => Fields::Line,
+    let mut rule = Rule::new(match choice % 8 + 8 * (more & 1) {
+        8 => Fields::Words(vec![2]),
+        9 => Fields::Json(names(&["."])),
+        10 => Fields::Json(names(&["a[].b", "c", "a[].d[]"])),
+        11 => Fields::Logfmt(names(&["a", "b"])),
+        12 => Fields::Logfmt(names(&["."])),
+        13 => Fields::Csv(names(&["."])),
+        14 => Fields::Regex(PATTERNS[1].clone()),
+        0 | 15 => Fields::Line,
         1 | 2 => Fields::Json(names(&["a"])),
         3 => Fields::Json(names(&["a.b", "a", "b.0"])),
         4 | 5 => Fields::Csv(names(&["a"])),
@@ -53,6 +64,13 @@ fn rule(choice: u8, options: u8) -> Rule {
         _ => KindRule::Any,
     };
     rule.csv_delimiter = (options & 0x30 == 0x30).then_some(b' ');
+    rule.rest_from = (options & 0x40 != 0).then_some(3);
+    rule.except = names(if more & 3 == 3 { &["a.b"] } else { &[] });
+    rule.nulls = names(if more & 4 != 0 { &["-"] } else { &[] });
+    rule.comments = names(if more & 8 != 0 { &["#"] } else { &[] });
+    (rule.allow_missing, rule.log_time) = (more & 0x10 != 0, more & 0x20 != 0);
+    rule.record_start = (more & 0x40 != 0).then(|| PATTERNS[0].clone());
+    rule.continues_from = (more & 0x80 != 0).then_some(std::time::UNIX_EPOCH);
     rule
 }
 
@@ -61,6 +79,8 @@ struct Seen {
     records: Vec<Vec<u8>>,
     keys: Vec<Option<Digest>>,
     elements: Vec<Option<Digest>>,
+    /// The keys and times as text.
+    shown: Vec<u8>,
     /// For each record, whether it is malformed, doubtful and cut.
     marks: Vec<[bool; 3]>,
 }
@@ -74,6 +94,7 @@ fn read(rule: Rule, input: &[u8], read_size: usize) -> Option<Seen> {
             seen.records.extend(batch.records().map(<[u8]>::to_vec));
             seen.keys.extend(FILTER.hasher().digest_batch(batch.keys()));
             seen.elements.extend(FILTER.hasher().digest_batch(batch.elements().0));
+            batch.write_keys(FILTER.hasher().hashing(), &mut seen.shown);
             seen.marks.extend((0..batch.len() as u32).map(|at| {
                 let is_among = |records: &[u32]| records.binary_search(&at).is_ok();
                 [is_among(batch.malformed()), is_among(batch.doubtful()), batch.is_cut()]
@@ -90,8 +111,8 @@ fn read(rule: Rule, input: &[u8], read_size: usize) -> Option<Seen> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [choice, options, read_size, input @ ..] = input else { return };
-    let rule = rule(*choice, *options);
+    let [choice, options, more, read_size, input @ ..] = input else { return };
+    let rule = rule(*choice, *options, *more);
     let in_pieces = read(rule.clone(), input, usize::from(*read_size) + 1);
     let Some(at_once) = read(rule.clone(), input, usize::MAX) else {
         // A live stream of NUL-terminated records cannot wait to see if it is an archive.

@@ -1,6 +1,7 @@
 //! Records in, first sightings out.
 
 use std::fmt;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,12 +11,12 @@ use super::clock::Clock;
 use super::screen::{Screen, Screened};
 use super::stages::{Allowance, Closed, Pending, RUN_KEYS, Stages};
 use super::state::State;
-use super::window::{STEADY_GENERATIONS, in_reach, quarter_of};
+use super::window::{STEADY_GENERATIONS, in_reach, quarter_of, times_of};
 use crate::bulk::lock;
 use crate::error::Result;
 use crate::file::WriteLock;
-use crate::hash::{Digests, KeyHasher};
-use crate::key::{Digest, Each, Key, Keys, Kinds, unix_nanoseconds, window};
+use crate::hash::{Digests, Hashing, KeyHasher};
+use crate::key::{Each, Key, Keys, Kinds, Masks, unix_nanoseconds, window};
 use crate::probe::check_one_answer_per_key;
 
 /// The current rate is worked out again after the keys held have grown by one part in this many.
@@ -144,6 +145,7 @@ impl DedupStats {
 impl Deduper {
     pub(super) fn start(
         state: State,
+        masks: Masks,
         allow_missing: bool,
         expected: Option<u64>,
         limit: MemoryLimit,
@@ -153,7 +155,7 @@ impl Deduper {
         // A window's keys are spread over its four quarters.
         let expected = expected
             .map(|count| if state.rule.window.is_some() { count.div_ceil(4) } else { count });
-        let hasher = state.rule.hashing.hasher()?;
+        let hasher = Hashing { masks, ..state.rule.hashing }.hasher()?;
         Ok(Self {
             state,
             hasher,
@@ -242,32 +244,50 @@ impl Deduper {
         assert_eq!(keys.size(), times.len(), "there must be one time per key");
         let Some(length) = self.state.rule.window else { return self.first_seen(keys, first) };
         check_one_answer_per_key(&keys, first);
-        let quarters: Vec<_> = times
-            .iter()
-            .map(|time| time.map(|time| quarter_of(unix_nanoseconds(time), length)))
-            .collect();
-        let before = self.state.timeline.position();
-        let mut start = 0;
-        for run in quarters.chunk_by(|a, b| a == b) {
-            let positions = start..start + run.len();
-            let (keys, first) = (window(&keys, positions.clone()), &mut first[positions]);
-            if let Some(quarter) = run[0] {
+        self.judge_by_time(length, times, first, |this, positions, quarter, first| {
+            this.judge(&window(&keys, positions.clone()), quarter, &mut first[positions])
+        });
+    }
+
+    /// Has `judge` take each run of records of one quarter, and return how many keys were new.
+    fn judge_by_time(
+        &mut self,
+        length: Duration,
+        times: &[Option<SystemTime>],
+        first: &mut [bool],
+        mut judge: impl FnMut(&mut Self, Range<usize>, i64, &mut [bool]) -> u64,
+    ) {
+        let (before, mut start) = (self.state.timeline.position(), 0);
+        while let Some(&time) = times.get(start) {
+            let quarter = time.map(|time| quarter_of(unix_nanoseconds(time), length));
+            let span = quarter.and_then(|quarter| times_of(quarter, length));
+            let is_alike = |other: &&Option<SystemTime>| {
+                **other == time
+                    || span.as_ref().zip(**other).is_some_and(|(span, it)| span.contains(&it))
+            };
+            let positions = start..start + times[start..].iter().take_while(is_alike).count();
+            if let Some(quarter) = quarter {
                 // Opened before any key is known to be new, so that batching does not matter.
                 let is_late = self.state.generation(quarter, self.expected).is_late;
-                let new_keys = self.judge(&keys, quarter, first);
-                self.state.timeline.pass(quarter, run.len());
+                let new_keys = judge(self, positions.clone(), quarter, first);
+                self.state.timeline.pass(quarter, positions.len());
                 if is_late && new_keys > 0 {
                     self.counts.unjudged += new_keys;
-                    self.first_late_time = self.first_late_time.or(times[start]);
+                    self.first_late_time = self.first_late_time.or(time);
                 }
             } else {
-                first.fill(true);
-                self.counts.unjudged += run.len() as u64;
+                first[positions.clone()].fill(true);
+                self.counts.unjudged += positions.len() as u64;
             }
-            start += run.len();
+            start = positions.end;
         }
         self.uncommitted |= self.state.timeline.position() != before;
         self.finish_batch(first);
+    }
+
+    /// About the time of the last record, if it has a window and has had any.
+    pub fn latest_time(&self) -> Option<SystemTime> {
+        Some(times_of(self.state.timeline.position().front?, self.state.rule.window?)?.start)
     }
 
     /// Lets other threads do most of the work of judging.
@@ -300,30 +320,29 @@ impl Deduper {
             "the batch was screened for another deduper"
         );
         assert_eq!(size, first.len(), "the slice of answers must be as long as the batch of keys");
-        let kinds = self.state.kinds | kinds;
         let every_key = all.as_ref().unwrap_or(&unknown.digests);
-        let by_position = || {
-            let mut digests: Vec<Option<Digest>> = vec![None; size];
-            every_key.iter().for_each(|(position, digest)| digests[position] = Some(digest));
-            digests
+        mark_keyless(every_key, first);
+        let judge_run = |this: &mut Self, positions: Range<usize>, quarter, first: &mut [bool]| {
+            this.pending.digests.copy_from(every_key, positions.clone());
+            let keyless = (positions.len() - this.pending.len()) as u64;
+            this.judge_pending(quarter, first);
+            count_true(&first[positions]) - keyless
         };
-        if let Some(times) = times.filter(|_| self.state.rule.window.is_some()) {
-            self.first_seen_at(by_position(), times, first);
-        } else {
-            let quarter = self.advance_to_now();
-            let still_judges = |asked| self.state.closed(quarter).any(|it| Arc::ptr_eq(it, asked));
-            if self.state.refused.is_empty() && unknown.asked.iter().all(still_judges) {
-                mark_keyless(every_key, first);
-                let own = std::mem::replace(&mut self.pending, unknown);
-                self.judge_pending(quarter, first);
-                self.pending = own;
-            } else {
-                self.judge(&by_position(), quarter, first);
-            }
-            self.finish_batch(first);
+        self.state.kinds |= kinds;
+        if let Some((times, length)) = times.zip(self.state.rule.window) {
+            assert_eq!(size, times.len(), "there must be one time per key");
+            return self.judge_by_time(length, times, first, judge_run);
         }
-        // Digests by position all pass for text.
-        self.state.kinds = kinds;
+        let quarter = self.advance_to_now();
+        let still_judges = |asked| self.state.closed(quarter).any(|it| Arc::ptr_eq(it, asked));
+        if self.state.refused.is_empty() && unknown.asked.iter().all(still_judges) {
+            let own = std::mem::replace(&mut self.pending, unknown);
+            self.judge_pending(quarter, first);
+            self.pending = own;
+        } else {
+            judge_run(self, 0..size, quarter, first);
+        }
+        self.finish_batch(first);
     }
 
     /// Under record times screens ask nothing, since what judges a record depends on its time.

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::file::FileType;
 use crate::file::WriteLock;
 use crate::hash::{HashAlgorithm, Hashing, random_seed};
-use crate::key::Normalization;
+use crate::key::{Masks, Normalization};
 use crate::layout::{Plan, check_rate};
 use crate::layout::{check_no_differences, difference};
 use crate::machine::{SystemMemory, check_available_memory};
@@ -26,6 +26,7 @@ pub struct DedupOptions {
     rate: Option<f64>,
     hash: Option<HashAlgorithm>,
     normalization: Normalization,
+    masks: Masks,
     window: Option<Duration>,
     key_rule: String,
     allow_missing: bool,
@@ -56,6 +57,18 @@ impl DedupOptions {
     /// How text is changed before it is hashed.
     pub fn normalization(self, normalization: Normalization) -> Self {
         Self { normalization, ..self }
+    }
+
+    /// The parts of a text that are ignored. They are saved as a part of the [key rule](Self::key_rule).
+    pub fn masks(self, masks: Masks) -> Self {
+        Self { masks, ..self }
+    }
+
+    fn whole_key_rule(&self) -> String {
+        match self.masks.is_empty() {
+            true => self.key_rule.clone(),
+            false => format!("{}, masking {}", self.key_rule, self.masks),
+        }
     }
 
     /// Suppress a key for at least `window`, and at most 1.25 times it, after it was last emitted.
@@ -134,15 +147,21 @@ impl DedupOptions {
             ));
         }
         let (algorithm, seed) = (self.hash.unwrap_or_default(), random_seed()?);
-        let hashing = Hashing { algorithm, seed, normalization: self.normalization };
-        Ok(State::new(Rule { hashing, rate, window: self.window, key_rule: self.key_rule.clone() }))
+        // Stages only ever get digests, so they need no masks.
+        let hashing =
+            Hashing { algorithm, seed, normalization: self.normalization, ..Hashing::default() };
+        Ok(State::new(Rule { hashing, rate, window: self.window, key_rule: self.whole_key_rule() }))
     }
 
     fn check_resumes(&self, saved: &Rule, path: &Path) -> Result<()> {
         let window =
             |window: Option<Duration>| window.map_or("none".into(), |window| format!("{window:?}"));
         let differences = [
-            difference("key rule", format!("{:?}", saved.key_rule), format!("{:?}", self.key_rule)),
+            difference(
+                "key rule",
+                format!("{:?}", saved.key_rule),
+                format!("{:?}", self.whole_key_rule()),
+            ),
             difference("window", window(saved.window), window(self.window)),
             difference("normalisation", saved.hashing.normalization, self.normalization),
             self.rate.and_then(|rate| {
@@ -173,6 +192,7 @@ impl DedupOptions {
         };
         Deduper::start(
             state,
+            self.masks,
             self.allow_missing,
             self.expected,
             limit,

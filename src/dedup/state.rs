@@ -15,7 +15,7 @@ use super::window::{Generation, MAX_GENERATIONS, PATIENCE, Position, Timeline, i
 use crate::block::{BLOCK_BYTES, plain_data};
 use crate::error::Result;
 use crate::file::format::{
-    FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
+    Features, FileType, HEADER_BYTES, HashingFields, Image, Stored, image_bytes, write_envelope,
 };
 use crate::file::{WriteLock, replace, with_stored};
 use crate::filter::BloomFilter;
@@ -211,7 +211,7 @@ impl State {
             idle_records,
         };
         let paged = stages().any(|(_, stage)| stage.filter.header.spec.paged);
-        write_envelope(FileType::DedupState, paged, fields, out)?;
+        write_envelope(FileType::DedupState, Features { paged, has_annex: false }, fields, out)?;
         directory.iter().try_for_each(|part| out.write_all(part))?;
         let mut offset =
             (HEADER_BYTES + directory.iter().map(|part| part.len()).sum::<usize>()) as u64;

@@ -8,7 +8,8 @@
 //! Records may come from hosts whose clocks disagree, so no one time says what has expired. A
 //! generation is freed once records have stopped asking for it.
 
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::stages::Stages;
 
@@ -47,6 +48,16 @@ pub(super) struct Generation {
 pub(super) fn quarter_of(nanoseconds: i128, window: Duration) -> i64 {
     let quarter = (nanoseconds * i128::from(REACH)).div_euclid(window.as_nanos() as i128);
     quarter.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// The times that fall in a quarter of `window`, if they are all after 1970.
+pub(super) fn times_of(quarter: i64, window: Duration) -> Option<Range<SystemTime>> {
+    let start = |quarter: u128| {
+        let nanoseconds = (quarter * window.as_nanos()).div_ceil(REACH as u128);
+        UNIX_EPOCH.checked_add(Duration::from_nanos(nanoseconds.try_into().ok()?))
+    };
+    let quarter = u128::try_from(quarter).ok().filter(|_| quarter < i64::MAX)?;
+    Some(start(quarter)?..start(quarter + 1)?)
 }
 
 /// Whether a key emitted in one quarter suppresses a record of the other.

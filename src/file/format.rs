@@ -8,12 +8,13 @@ use bytemuck::Pod;
 use positioned_io::ReadAt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::annex::Annex;
 use crate::block::{BLOCK_BYTES, Block, plain_data};
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kind, Kinds, Normalization, Shape, StoredShape};
+use crate::key::{Kind, Kinds, Masks, Normalization, Shape, StoredShape};
 use crate::layout::{Header, Layout, PAGE_BLOCKS, Spec};
 use crate::memory::Blocks;
 
@@ -26,6 +27,16 @@ pub(super) const PIECE_BYTES: usize = PIECE_BLOCKS * BLOCK_BYTES;
 /// The version of a file that holds a paged filter. Any other is written as version 1, which
 /// every release reads.
 const PAGED_VERSION: u16 = 2;
+
+/// The flag of a filter that has an [`Annex`].
+const HAS_ANNEX: u32 = 1;
+
+/// What the envelope says of the rest of a file.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Features {
+    pub(crate) paged: bool,
+    pub(crate) has_annex: bool,
+}
 
 /// What a Bloomline file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +75,7 @@ plain_data! {
         magic: [u8; 8],
         file_type: u16,
         version: u16,
-        /// Features that a reader must understand. There are none yet.
+        /// Features that a reader must understand.
         flags: u32,
         fields: [u64; 13],
         checksum: u64,
@@ -129,12 +140,12 @@ impl<'a> Stored<'a> {
         Ok(items)
     }
 
-    /// Checks the envelope at `offset`, and returns the fields in it and whether it says paged.
+    /// Checks the envelope at `offset`, and returns the fields in it.
     pub(crate) fn read_envelope<F: Pod>(
         &self,
         offset: u64,
         expected: FileType,
-    ) -> Result<(F, bool)> {
+    ) -> Result<(F, Features)> {
         let mut start = [0; HEADER_BYTES];
         self.read(
             offset,
@@ -149,12 +160,18 @@ impl<'a> Stored<'a> {
         if envelope.checksum != envelope.expected_checksum() {
             return Err(self.damaged("its header fails its checksum"));
         }
+        let known_flags = if expected == FileType::Filter { HAS_ANNEX } else { 0 };
         match FileType::claimed_by(&start) {
             Some(found) if found != expected => {
                 refuse(format!("{}, not {}", found.description(), expected.description()))
             }
-            Some(_) if (1..=PAGED_VERSION).contains(&envelope.version) && envelope.flags == 0 => {
-                Ok((bytemuck::cast(envelope.fields), envelope.version == PAGED_VERSION))
+            Some(_)
+                if (1..=PAGED_VERSION).contains(&envelope.version)
+                    && envelope.flags & !known_flags == 0 =>
+            {
+                let (paged, has_annex) =
+                    (envelope.version == PAGED_VERSION, envelope.flags & HAS_ANNEX != 0);
+                Ok((bytemuck::cast(envelope.fields), Features { paged, has_annex }))
             }
             _ => refuse(format!(
                 "written by a newer Bloomline (type {}, version {}, flags {:#x}); upgrade to read it",
@@ -166,7 +183,7 @@ impl<'a> Stored<'a> {
 
 pub(crate) fn write_envelope(
     file_type: FileType,
-    paged: bool,
+    Features { paged, has_annex }: Features,
     fields: impl Pod,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -174,7 +191,7 @@ pub(crate) fn write_envelope(
         magic: MAGIC,
         file_type: file_type as u16,
         version: if paged { PAGED_VERSION } else { 1 },
-        flags: 0,
+        flags: if has_annex { HAS_ANNEX } else { 0 },
         fields: bytemuck::cast(fields),
         checksum: 0,
     };
@@ -209,7 +226,10 @@ impl HashingFields {
         match (hash, Normalization::from_bits(self.normalization), self.kinds >> Kind::ALL.len()) {
             (Some(&algorithm), Some(normalization), 0) => {
                 let seed = u128::from_le_bytes(self.seed);
-                Ok((Hashing { algorithm, seed, normalization }, Kinds(self.kinds)))
+                Ok((
+                    Hashing { algorithm, seed, normalization, masks: Masks::default() },
+                    Kinds(self.kinds),
+                ))
             }
             _ => Err(Error::damaged(
                 stored.origin,
@@ -229,17 +249,20 @@ plain_data! {
         /// Of the pieces' checksums, which ties the body to this header.
         body_checksum: u64,
         shape: StoredShape,
-        unused: [u64; 2],
+        annex_checksum: u64,
+        unused: u64,
     }
 }
 
-/// Writes a filter's header, with the word that ties it to what follows.
+/// Writes all that stands before a filter's blocks, with the word that ties it to them.
 pub(crate) fn write_header(
     header: &Header,
     body_checksum: u64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let Header { spec, capacity, rate, kinds, shape } = *header;
+    let (annex, has_annex) = (Annex::of(header), Annex::is_needed(&spec));
+    let annex = &bytemuck::bytes_of(&annex)[..body_offset(&spec) - HEADER_BYTES];
     let fields = FilterFields {
         hashing: HashingFields::new(spec.hashing(), kinds),
         blocks: spec.blocks,
@@ -248,9 +271,11 @@ pub(crate) fn write_header(
         rate,
         body_checksum,
         shape: shape.to_stored(kinds),
-        unused: [0; 2],
+        annex_checksum: if has_annex { xxh3_64(annex) } else { 0 },
+        unused: 0,
     };
-    write_envelope(FileType::Filter, spec.paged, fields, out)
+    write_envelope(FileType::Filter, Features { paged: spec.paged, has_annex }, fields, out)?;
+    out.write_all(annex)
 }
 
 /// The index is the seed, so that pieces cannot trade places.
@@ -264,7 +289,11 @@ fn piece_count(spec: &Spec) -> u64 {
 
 /// Where the blocks start. A paged filter's pages are those of the file, and so of a map of it.
 pub(crate) fn body_offset(spec: &Spec) -> usize {
-    if spec.paged { PAGE_BLOCKS as usize * BLOCK_BYTES } else { HEADER_BYTES }
+    if spec.paged || Annex::is_needed(spec) {
+        PAGE_BLOCKS as usize * BLOCK_BYTES
+    } else {
+        HEADER_BYTES
+    }
 }
 
 pub(crate) fn image_bytes(spec: &Spec) -> u64 {
@@ -325,11 +354,12 @@ pub(crate) struct Image<'a> {
 impl<'a> Image<'a> {
     /// The header at `offset`, and the checksum that it gives for the body.
     pub(crate) fn read_header(stored: Stored<'a>, offset: u64) -> Result<(Header, u64)> {
-        let (fields, paged): (FilterFields, _) = stored.read_envelope(offset, FileType::Filter)?;
+        let (fields, Features { paged, has_annex }): (FilterFields, _) =
+            stored.read_envelope(offset, FileType::Filter)?;
         let (hashing, kinds) = fields.hashing.decode(&stored)?;
         let blocks_per_key = fields.blocks_per_key.try_into().unwrap_or(0);
         let spec = Spec::new(hashing, Layout { blocks: fields.blocks, blocks_per_key, paged });
-        let header = Header {
+        let mut header = Header {
             spec,
             capacity: fields.capacity,
             rate: fields.rate,
@@ -337,14 +367,51 @@ impl<'a> Image<'a> {
             shape: Shape::from_stored(fields.shape, kinds),
         };
         header.check_in_range().map_err(|error| stored.damaged(error))?;
+        if has_annex {
+            Self::read_annex(
+                stored,
+                offset + HEADER_BYTES as u64,
+                fields.annex_checksum,
+                &mut header,
+            )?;
+        }
         Ok((header, fields.body_checksum))
+    }
+
+    #[cold]
+    fn read_annex(
+        stored: Stored<'a>,
+        offset: u64,
+        checksum: u64,
+        header: &mut Header,
+    ) -> Result<()> {
+        let annex: Annex = stored.read_vec(offset, 1)?[0];
+        if xxh3_64(bytemuck::bytes_of(&annex)) != checksum {
+            return Err(stored.damaged("its header fails its checksum"));
+        }
+        annex.add_to(header).map_err(|error| Error::damaged(stored.origin, error.to_string()))?;
+        if Annex::is_needed(&header.spec) {
+            Ok(())
+        } else {
+            Err(stored.damaged("its annex is empty"))
+        }
+    }
+
+    /// How many bytes [`read_header`](Self::read_header) needs of a filter that has this `start`.
+    pub(super) fn header_bytes(start: &[u8]) -> usize {
+        let has_annex = start
+            .get(offset_of!(Envelope, flags))
+            .is_some_and(|&flags| u32::from(flags) & HAS_ANNEX != 0);
+        HEADER_BYTES + if has_annex { size_of::<Annex>() } else { 0 }
     }
 
     pub(crate) fn at(stored: Stored<'a>, offset: u64) -> Result<Self> {
         let (header, body_checksum) = Self::read_header(stored, offset)?;
         let (header_end, body) =
             (offset + HEADER_BYTES as u64, offset + body_offset(&header.spec) as u64);
-        Self::check_padding(&stored.read_vec(header_end, body - header_end)?, stored.origin)?;
+        if !Annex::is_needed(&header.spec) {
+            Self::check_padding(&stored.read_vec(header_end, body - header_end)?, stored.origin)?;
+        }
         let listed = stored.read_vec(body + header.spec.bytes(), piece_count(&header.spec))?;
         Ok(Self {
             header,
@@ -390,7 +457,6 @@ impl BloomFilter {
         let checksums = map_pieces(pieces, |(index, piece)| piece_checksum(index, piece));
         let checksums: &[u8] = bytemuck::cast_slice(&checksums);
         write_header(&self.header, xxh3_64(checksums), &mut out)?;
-        out.write_all(&vec![0; body_offset(&self.header.spec) - HEADER_BYTES])?;
         out.write_all(bytemuck::cast_slice(&self.blocks))?;
         out.write_all(checksums)
     }

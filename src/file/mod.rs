@@ -1,6 +1,7 @@
 //! Filters and states on disk: their bytes, their locks, and replacing them atomically.
 
 mod access;
+mod annex;
 pub(crate) mod format;
 mod leftovers;
 mod lock;

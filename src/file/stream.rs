@@ -3,9 +3,7 @@
 use std::fmt;
 use std::io::{self, Read};
 
-use super::format::{
-    Checksums, HEADER_BYTES, Image, Stored, body_offset, image_bytes, piece_checksum,
-};
+use super::format::{Checksums, Image, Stored, body_offset, image_bytes, piece_checksum};
 use crate::bulk::PIECE_BLOCKS;
 use crate::error::{Error, Result};
 use crate::filter::{BloomFilter, Combine};
@@ -38,11 +36,12 @@ impl<R: Read> FilterReader<R> {
     /// Reads and verifies the header. Errors call the stream `name`.
     pub fn new(name: &str, mut input: R) -> Result<Self> {
         let mut start = Vec::new();
-        input
-            .by_ref()
-            .take(HEADER_BYTES as u64)
-            .read_to_end(&mut start)
-            .map_err(Error::io(name))?;
+        while let missing @ 1.. = Image::header_bytes(&start) - start.len() {
+            let read = input.by_ref().take(missing as u64).read_to_end(&mut start);
+            if read.map_err(Error::io(name))? == 0 {
+                break;
+            }
+        }
         let (header, body_checksum) =
             Image::read_header(Stored { origin: name, ..Stored::in_memory(&&start[..]) }, 0)?;
         Ok(Self { header, body_checksum, input, origin: name.into(), position: start.len() as u64 })
@@ -63,7 +62,7 @@ impl<R: Read> FilterReader<R> {
     pub fn merge_into(mut self, mut filter: BloomFilter, how: Combine) -> Result<BloomFilter> {
         let spec = self.header.spec;
         filter.header.spec.check_same_as_file(&spec, &self.origin)?;
-        let mut padding = vec![0; body_offset(&spec) - HEADER_BYTES];
+        let mut padding = vec![0; body_offset(&spec) - self.position as usize];
         self.read(&mut padding)?;
         Image::check_padding(&padding, &self.origin)?;
         let (mut buffer, mut found) =

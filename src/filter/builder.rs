@@ -5,7 +5,7 @@ use std::fmt;
 use super::BloomFilter;
 use crate::error::Result;
 use crate::hash::{HashAlgorithm, Hashing, random_seed};
-use crate::key::Normalization;
+use crate::key::{Masks, Normalization};
 use crate::layout::Header;
 use crate::layout::Plan;
 
@@ -33,6 +33,7 @@ pub struct Builder {
     hash: HashAlgorithm,
     seed: Option<u128>,
     normalization: Normalization,
+    masks: Masks,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +49,7 @@ impl Default for Builder {
             hash: HashAlgorithm::default(),
             seed: None,
             normalization: Normalization::default(),
+            masks: Masks::default(),
         }
     }
 }
@@ -90,6 +92,11 @@ impl Builder {
         Self { normalization, ..self }
     }
 
+    /// The parts of a text that are ignored; none by default.
+    pub fn masks(self, masks: Masks) -> Self {
+        Self { masks, ..self }
+    }
+
     /// The size that these settings give for `capacity` distinct keys.
     pub fn plan(&self, capacity: u64) -> Result<Plan> {
         match self.size {
@@ -124,7 +131,12 @@ impl Builder {
             (None, HashAlgorithm::SipHash) => random_seed()?,
             (None, _) => 0,
         };
-        Ok(Hashing { algorithm: self.hash, seed, normalization: self.normalization })
+        Ok(Hashing {
+            algorithm: self.hash,
+            seed,
+            normalization: self.normalization,
+            masks: self.masks,
+        })
     }
 }
 
@@ -135,6 +147,7 @@ impl fmt::Debug for Builder {
             .field("size", &self.size)
             .field("hash", &self.hash)
             .field("normalization", &self.normalization)
+            .field("masks", &self.masks)
             .finish_non_exhaustive()
     }
 }

@@ -42,6 +42,16 @@ impl Digests {
         self.length = digests.len();
     }
 
+    /// Starts over with those of `other` that are at `positions`.
+    pub(crate) fn copy_from(&mut self, other: &Self, positions: std::ops::Range<usize>) {
+        let index = |position: usize| other.positions().partition_point(|&it| it < position as u64);
+        let taken = index(positions.start)..index(positions.end);
+        for (ours, theirs) in self.packer(taken.len()).columns.into_iter().zip(&other.columns) {
+            ours[..taken.len()].copy_from_slice(&theirs[taken.clone()]);
+        }
+        self.length = taken.len();
+    }
+
     /// Removes the digests for which `unwanted`, which is as long as they are, is true.
     pub(crate) fn remove(&mut self, backend: Backend, unwanted: &[bool]) {
         self.length = backend.run(Remove { packer: self.packer(self.length), unwanted });

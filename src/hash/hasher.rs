@@ -44,7 +44,9 @@ impl Hashing {
     #[inline]
     pub fn hasher(self) -> Result<KeyHasher> {
         let folded_seed = fold(self.seed);
-        let plain_xxh3 = self.algorithm == HashAlgorithm::Xxh3 && self.normalization.is_none();
+        let plain_xxh3 = self.algorithm == HashAlgorithm::Xxh3
+            && self.normalization.is_none()
+            && self.masks.is_empty();
         Ok(KeyHasher { hashing: self, backend: Backend::preferred()?, plain_xxh3, folded_seed })
     }
 }
@@ -150,29 +152,41 @@ impl KeyHasher {
 
     #[inline(always)]
     fn text(&self, normalized: &[u8]) -> Digest {
-        of_text(self.hash(Kind::Text, normalized), normalized)
+        // The marks of masks would pass for raw bytes.
+        let telling = if self.hashing.masks.is_empty() { normalized } else { &[] };
+        of_text(self.hash(Kind::Text, normalized), telling)
     }
 
     fn normalized(&self, text: &[u8]) -> Digest {
-        if self.hashing.normalization.only_trims(text) {
+        if self.hashing.normalization.only_trims(text) && self.hashing.masks.is_empty() {
             return self.text(self.hashing.normalization.trimmed(text));
         }
-        Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
-            encoder.untagged(text);
-            self.text(encoder.written())
-        })
+        Encoder::scoped(
+            self.hashing.normalization,
+            self.hashing.masks,
+            Spelling::ByType,
+            |encoder| {
+                encoder.untagged(text);
+                self.text(encoder.written())
+            },
+        )
     }
 
     #[inline]
     fn written(&self, key: &dyn WriteBytes) -> Digest {
-        Encoder::scoped(self.hashing.normalization, Spelling::ByType, |encoder| {
-            encoder.untagged_written(key);
-            self.text(encoder.written())
-        })
+        Encoder::scoped(
+            self.hashing.normalization,
+            self.hashing.masks,
+            Spelling::ByType,
+            |encoder| {
+                encoder.untagged_written(key);
+                self.text(encoder.written())
+            },
+        )
     }
 
     fn structured(&self, value: &dyn Value, spelling: Spelling) -> Digest {
-        Encoder::scoped(self.hashing.normalization, spelling, |encoder| {
+        Encoder::scoped(self.hashing.normalization, self.hashing.masks, spelling, |encoder| {
             value.encode(encoder);
             let bits = self.hash(Kind::Structured, encoder.written());
             Digest::described(Kind::Structured, bits, encoder.parts(), encoder.form())

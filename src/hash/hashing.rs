@@ -7,7 +7,7 @@ use siphasher::sip128::SipHasher24;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::error::{Error, Result};
-use crate::key::Normalization;
+use crate::key::{Masks, Normalization};
 
 /// A hash that a filter can be stored with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,6 +79,8 @@ pub struct Hashing {
     pub seed: u128,
     /// How text is changed before it is hashed.
     pub normalization: Normalization,
+    /// The parts of a text that are ignored.
+    pub masks: Masks,
 }
 
 /// Leaves out a SipHash seed, which is a secret.
@@ -90,6 +92,7 @@ impl fmt::Debug for Hashing {
             .field("algorithm", &self.algorithm)
             .field("seed", seed)
             .field("normalization", &self.normalization)
+            .field("masks", &self.masks)
             .finish()
     }
 }

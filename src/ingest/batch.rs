@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::chunks::Chunk;
 use super::csv::CsvHeader;
 use super::field::Field;
-use super::json;
+use super::json::{self, LeftOut};
 use super::wording::excerpt;
 use crate::error::{Error, Result};
 use crate::key::{Canonical, Decimal, Eight, Encoder, Key, Keys, Value};
@@ -43,9 +43,13 @@ pub(super) struct Parsed {
     pub(super) fields: Vec<Field>,
     pub(super) width: usize,
     pub(super) unescaped: Vec<u8>,
+    pub(super) members: Vec<Field>,
+    pub(super) left_out: Arc<LeftOut>,
     pub(super) times: Vec<Option<SystemTime>>,
+    /// The records whose time has yet to get its year.
+    pub(super) yearless: Vec<u32>,
     pub(super) time_fields: Vec<Field>,
-    /// The elements of arrays, and the record of each.
+    /// The further keys of records, `width` fields for each, and the record of each.
     pub(super) elements: Vec<Field>,
     pub(super) element_records: Vec<u32>,
     pub(super) doubtful: Vec<u32>,
@@ -96,33 +100,34 @@ impl Batch {
     /// The key of each record. A record that is blank or malformed, or in which a field is
     /// missing, null or empty, has none.
     pub fn keys(&self) -> impl Keys + Sync {
-        let Parsed { fields, width, unescaped, .. } = &self.parsed;
         RecordKeys {
-            chunk: self.chunk.buffer.bytes(),
-            unescaped,
-            fields,
-            width: *width,
-            size: self.len(),
             #[cfg(feature = "parquet")]
             rows: self.rows.as_ref().map(|rows| &rows.keys),
+            ..self.keys_of(&self.parsed.fields, self.len())
         }
     }
 
-    /// Under [`KindRule::OrArrayOf`](super::KindRule::OrArrayOf), the elements of the records whose
-    /// field is an array: the key of each, and the index of its record, which has no key itself.
+    /// The further keys of its records, and the index of the record of each: one for each element
+    /// under a path with `[]`. Under [`KindRule::OrArrayOf`](super::KindRule::OrArrayOf) they are also
+    /// the elements of an array, and the other values that an empty field or a float may stand for.
     pub fn elements(&self) -> (impl Keys + Sync, &[u32]) {
-        let Parsed { elements, element_records, unescaped, .. } = &self.parsed;
-        let chunk = self.chunk.buffer.bytes();
-        let keys = RecordKeys {
-            chunk,
+        let Parsed { elements, element_records, .. } = &self.parsed;
+        (self.keys_of(elements, element_records.len()), element_records)
+    }
+
+    fn keys_of<'a>(&'a self, fields: &'a [Field], size: usize) -> RecordKeys<'a> {
+        let Parsed { width, unescaped, members, left_out, .. } = &self.parsed;
+        RecordKeys {
+            chunk: self.chunk.buffer.bytes(),
             unescaped,
-            fields: elements,
-            width: 1,
-            size: elements.len(),
+            members,
+            left_out,
+            fields,
+            width: *width,
+            size,
             #[cfg(feature = "parquet")]
             rows: None,
-        };
-        (keys, element_records)
+        }
     }
 
     /// The indices of the records that could not be parsed, in order.
@@ -148,7 +153,8 @@ impl Batch {
         excerpt(field.text(self.chunk.buffer.bytes(), &self.parsed.unescaped))
     }
 
-    /// The time of each record, if the rule has a time field.
+    /// The time of each record, if the rule takes one. Those written with no year have theirs in
+    /// the sink, not yet in a worker.
     pub fn times(&self) -> &[Option<SystemTime>] {
         &self.parsed.times
     }
@@ -222,8 +228,8 @@ impl Batch {
     pub(super) fn shed(&mut self) {
         if self.is_empty() {
             self.chunk.buffer.shrink_to_fit();
-            let Parsed { ends, fields, unescaped, elements, .. } = &mut self.parsed;
-            (*ends, *fields, *unescaped, *elements) = Default::default();
+            let Parsed { ends, fields, unescaped, elements, members, .. } = &mut self.parsed;
+            (*ends, *fields, *unescaped, *elements, *members) = Default::default();
         }
     }
 
@@ -236,7 +242,10 @@ impl Batch {
             chunk.buffer.capacity().max(chunk.unread.as_ref().map_or(0, |lines| lines.bytes));
         #[cfg(feature = "parquet")]
         let text = text + self.rows.as_ref().map_or(0, |rows| rows.memory);
-        let fields = parsed.fields.capacity() * size_of::<Field>() + parsed.unescaped.capacity();
+        let fields =
+            (parsed.fields.capacity() + parsed.elements.capacity() + parsed.members.capacity())
+                * size_of::<Field>()
+                + parsed.unescaped.capacity();
         OVERHEAD_BYTES + text + fields + parsed.ends.len() * BYTES_PER_RESULT
     }
 }
@@ -245,6 +254,8 @@ impl Batch {
 struct RecordKeys<'a> {
     chunk: &'a [u8],
     unescaped: &'a [u8],
+    members: &'a [Field],
+    left_out: &'a LeftOut,
     fields: &'a [Field],
     width: usize,
     size: usize,
@@ -365,20 +376,42 @@ impl Key for RecordKey<'_> {
 
 impl Value for RecordKey<'_> {
     fn encode(&self, encoder: &mut Encoder) {
-        let RecordKeys { chunk, unescaped, fields, width, .. } = *self.keys;
+        let RecordKeys { chunk, unescaped, members, left_out, fields, width, .. } = *self.keys;
         let write = |encoder: &mut Encoder| {
             for field in &fields[self.index * width..][..width] {
                 match *field {
                     Field::Text(span) => encoder.bytes(span.of(chunk)),
                     Field::Unescaped(span) => encoder.bytes(span.of(unescaped)),
                     Field::Json(span) => {
-                        json::encode(span.of(chunk), encoder).expect("it encoded before")
+                        json::encode(span.of(chunk), left_out, encoder).expect("it was checked")
                     }
                     Field::Encoded(span) => encoder.verbatim(span.of(unescaped)),
+                    Field::Null => encoder.null(),
+                    Field::Members(span) => {
+                        let text = |field: Field| field.text(chunk, unescaped);
+                        encode_members(members[span.range()].as_chunks().0, text, encoder)
+                    }
                     _ => unreachable!("an integer is never part of a structured key"),
                 }
             }
         };
         if width == 1 { write(encoder) } else { encoder.sequence(write) }
     }
+}
+
+/// Writes a map. Values with no name keep their order, as one member.
+fn encode_members<'a>(
+    members: &[[Field; 2]],
+    text: impl Fn(Field) -> &'a [u8],
+    encoder: &mut Encoder,
+) {
+    let has_name = |[name, _]: &&[Field; 2]| !matches!(name, Field::Missing);
+    encoder.map(|encoder| {
+        members.iter().filter(has_name).flatten().for_each(|&field| encoder.bytes(text(field)));
+        let mut nameless = members.iter().filter(|member| !has_name(member)).peekable();
+        if nameless.peek().is_some() {
+            encoder.null();
+            encoder.sequence(|encoder| nameless.for_each(|&[_, value]| encoder.bytes(text(value))));
+        }
+    });
 }

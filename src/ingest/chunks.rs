@@ -1,10 +1,12 @@
 //! Cutting one input into chunks of whole records, as soon as they arrive.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::csv::{self, CsvHeader, RowEnds, Strays};
+use super::cut::OpenRecord;
 use super::feed::{Buffer, Feed, MAX_RECORD_BYTES, NO_MEMORY, READ_BYTES, Unread};
 use super::json::MAX_STRUCTURED_BYTES;
 use super::rule::{Fields, Rule};
@@ -21,6 +23,10 @@ const MANY_RETURNS: usize = 16;
 
 /// So many NULs at the start of a record are dropped as they come, rather than kept with it.
 const HOLE_BYTES: usize = 1 << 20;
+
+/// A record of several lines ends once it is this old, at the first pause of [`PAUSE`].
+const RECORD_PATIENCE: Duration = Duration::from_millis(700);
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// Why an input cannot be read on.
 pub(super) enum Fault {
@@ -71,10 +77,15 @@ impl<'a> Chunker<'a> {
         on_delay: &mut dyn FnMut(Delay),
     ) -> Result<(Self, Option<Arc<CsvHeader>>), Fault> {
         let (origin, terminator) = (source.name.clone(), rule.terminator());
+        let is_timed =
+            watch.is_prompt && rule.record_start.is_some() && matches!(source.size(), Ok(None));
         let text =
             source.text(watch, terminator).map_err(|error| Fault::InFile(error.to_string()))?;
         let most_lines = FIELDS_PER_READ.div_ceil(rule.width());
         let mut feed = Feed::new(text, watch.clone(), terminator, most_lines);
+        if is_timed {
+            feed.time_silence().map_err(|error| Fault::InFile(error.to_string()))?;
+        }
         let is_csv = matches!(rule.fields, Fields::Csv(_));
         let mut holding = |reason| on_delay(Delay::Holding(Fault::InFile(reason)));
         let header = is_csv.then(|| csv::find_header(&mut feed, &origin, rule, &mut holding));
@@ -103,7 +114,7 @@ impl<'a> Chunker<'a> {
         on_delay: &mut dyn FnMut(Delay),
     ) -> Result<bool, Fault> {
         // Where a CSV row ends depends on every quote before it.
-        if self.rows.is_none() && !self.may_split_at_returns {
+        if self.rows.is_none() && self.rule.record_start.is_none() && !self.may_split_at_returns {
             chunk.unread = self.feed.skip_lines().map_err(|error| error.to_string())?;
             if chunk.unread.is_some() {
                 chunk.is_cut = false;
@@ -112,6 +123,7 @@ impl<'a> Chunker<'a> {
         }
         let buffer = &mut chunk.buffer;
         let (mut scanned, mut has_ended, mut has_told) = (0, false, false);
+        let (mut open, mut opened_at) = (OpenRecord::default(), None);
         let end = loop {
             if self.starts_with_hole(buffer.bytes()) {
                 self.feed.skip_hole(buffer);
@@ -126,8 +138,19 @@ impl<'a> Chunker<'a> {
                 }
             };
             scanned = bytes.len();
-            if let Some(end) = end {
+            self.may_split_at_returns &= end.is_none();
+            let is_by_lines = self.rule.record_start.is_none();
+            if let Some(end) = end.and_then(|end| {
+                if is_by_lines { Some(end) } else { open.last_end(self.rule, bytes, end) }
+            }) {
                 break end;
+            }
+            if open.held > 0 {
+                let due = *opened_at.get_or_insert_with(Instant::now) + RECORD_PATIENCE;
+                let is_last = has_ended && open.held == bytes.len();
+                if is_last || self.feed.is_silent_until(due.max(Instant::now() + PAUSE)) {
+                    break open.held;
+                }
             }
             let is_too_long = bytes.strip_suffix(b"\r").unwrap_or(bytes).len() > MAX_RECORD_BYTES;
             let mut open_quote = self.rows.as_mut().filter(|rows| rows.has_open_quote());
@@ -158,7 +181,6 @@ impl<'a> Chunker<'a> {
                 buffer.append(&[self.rule.terminator()])?;
             }
         };
-        self.may_split_at_returns = false;
         self.feed.give_back(buffer, end)?;
         self.check_memory_for_keys(end)?;
         chunk.strays = self.rows.as_mut().map(RowEnds::cut).unwrap_or_default();
@@ -189,7 +211,7 @@ impl<'a> Chunker<'a> {
             return Ok(());
         }
         let needed = match self.rule.fields {
-            Fields::Line => record_bytes,
+            Fields::Line if self.rule.record_start.is_none() => record_bytes,
             Fields::Json(_) => {
                 3 * record_bytes + STRUCTURED_GROWTH * record_bytes.min(MAX_STRUCTURED_BYTES)
             }

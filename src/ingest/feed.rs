@@ -9,6 +9,7 @@ use memchr::{memchr, memchr_iter};
 use positioned_io::ReadAt;
 
 use super::decode::Stream;
+use super::relay::Relay;
 use super::source::{Text, Watch};
 
 /// The longest record, without its line ending.
@@ -117,6 +118,8 @@ impl Unread {
 
 pub(super) struct Feed {
     stream: Stream,
+    /// In the place of the stream, if its silence is timed.
+    relay: Option<Relay>,
     pub(super) plain_file: Option<Arc<File>>,
     watch: Arc<Watch>,
     has_ended: bool,
@@ -140,6 +143,7 @@ impl Feed {
     ) -> Self {
         Self {
             stream,
+            relay: None,
             plain_file,
             watch,
             has_ended: false,
@@ -151,6 +155,17 @@ impl Feed {
             in_hole: line_end != 0,
             splits_at_returns: false,
         }
+    }
+
+    pub(super) fn time_silence(&mut self) -> io::Result<()> {
+        let stream = std::mem::replace(&mut self.stream, Box::new(io::empty()));
+        Relay::new(stream, READ_BYTES).map(|relay| self.relay = Some(relay))
+    }
+
+    /// Waits until there is more to read, or until `deadline` if its silence is timed.
+    pub(super) fn is_silent_until(&self, deadline: std::time::Instant) -> bool {
+        let has_more = self.has_ended || self.taken < self.backlog.length;
+        !has_more && self.relay.as_ref().is_some_and(|relay| relay.is_silent_until(deadline))
     }
 
     /// Adds to `buffer` with one read, so that whatever a live pipe has is passed on at once, but
@@ -220,8 +235,12 @@ impl Feed {
         self.backlog.clear();
         self.taken = 0;
         let spare = buffer.spare(wanted.min(self.read_bytes))?;
+        let stream: &mut dyn Read = match &mut self.relay {
+            Some(relay) => relay,
+            None => &mut self.stream,
+        };
         let read = loop {
-            match if self.has_ended { Ok(0) } else { self.stream.read(spare) } {
+            match if self.has_ended { Ok(0) } else { stream.read(spare) } {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(_) if self.watch.has_ended_early.load(Relaxed) => break 0,
                 result => break result.map_err(|error| error.to_string())?,

@@ -41,6 +41,19 @@ pub(super) enum Field {
     Decimal(Span),
     /// A value of another type, as its encoding in the `unescaped` bytes.
     Encoded(Span),
+    /// A part that is absent from a key that has others.
+    Null,
+    /// A map, as a name and a value for each member in the batch's `members`.
+    Members(Span),
+}
+
+/// Where the fields of one record go, and what they may point into.
+pub(super) struct Found<'a> {
+    pub(super) fields: &'a mut [Field],
+    /// For each of the rule's names, whether any record had it.
+    pub(super) seen: &'a mut [bool],
+    pub(super) unescaped: &'a mut Vec<u8>,
+    pub(super) members: &'a mut Vec<Field>,
 }
 
 impl Field {

@@ -5,6 +5,9 @@
 //! on the resulting [`Batch`]. The calling thread then gets the batches in the input's order. What
 //! waits for it is bounded.
 //!
+//! A [`Rule`] cuts records and picks their fields. The [`Masks`](crate::Masks) and the
+//! [`Normalization`](crate::Normalization) of the filter that gets the keys do the rest.
+//!
 //! ```
 //! use std::ops::ControlFlow;
 //!
@@ -28,9 +31,11 @@
 //! # Ok::<(), bloomline::Error>(())
 //! ```
 
+mod assemble;
 mod batch;
 mod chunks;
 mod csv;
+mod cut;
 mod decode;
 mod extract;
 mod feed;
@@ -41,15 +46,19 @@ mod marks;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod parts;
+mod pick;
 mod pipeline;
 mod reader;
+mod relay;
 mod rule;
+mod shown;
 mod source;
 mod tally;
 mod time;
 mod turns;
 mod typed;
 mod wording;
+mod years;
 
 pub use batch::Batch;
 pub use csv::CsvHeader;

@@ -46,7 +46,8 @@ pub enum Event<'a, T> {
     Idle,
     /// The input is a pipe, whose end may never come, and something is amiss: a field that no
     /// record has, a malformed record, a time that cannot be read, or lines that are held back.
-    /// Each is told once, within seconds.
+    /// Each is told once, within seconds. Of any input, it tells at the end of a field that no
+    /// record had and that was allowed to be missing.
     Warning(String),
 }
 
@@ -89,6 +90,14 @@ impl Ingest {
     #[must_use]
     pub fn until(mut self, should_end: impl Fn(Duration) -> bool + Send + Sync + 'static) -> Self {
         self.watch.should_end = Some(Box::new(should_end));
+        self
+    }
+
+    /// On a pipe that falls quiet, ends a record of several lines within a second rather than wait
+    /// for the next to start. Lines that would have gone on with it then have no key.
+    #[must_use]
+    pub fn promptly(mut self) -> Self {
+        self.watch.is_prompt = true;
         self
     }
 
@@ -169,7 +178,13 @@ impl Ingest {
                         let Ok((mut batch, survey, made)) = done.recv() else {
                             return Ok(tally.summary);
                         };
-                        let flow = deliver(&mut tally, &mut batch, (survey, made), &mut sink)?;
+                        let flow = deliver(
+                            &mut tally,
+                            &extractor.rule,
+                            &mut batch,
+                            (survey, made),
+                            &mut sink,
+                        )?;
                         turns.give_back(batch);
                         flow
                     }
@@ -195,6 +210,7 @@ impl Ingest {
                     return Ok(tally.summary);
                 }
             }
+            tally.last_concern(&extractor.rule).map(|it| sink(Event::Warning(it))).transpose()?;
             Ok(tally.finish(&extractor.rule)?)
         })
     }
@@ -220,7 +236,7 @@ impl Ingest {
                     .map_err(|fault| tally.error(&origin, fault))?
             {
                 let prepared = prepare(&mut batch, &extractor, &work);
-                flow = deliver(&mut tally, &mut batch, prepared, &mut sink)?;
+                flow = deliver(&mut tally, &extractor.rule, &mut batch, prepared, &mut sink)?;
             }
             if flow.is_break() {
                 return Ok(tally.summary);
@@ -279,11 +295,12 @@ fn begin_input<T, E>(
 /// Gives the sink the next batch, and empties it for its next use.
 fn deliver<T, E: From<Error>>(
     tally: &mut Tally,
+    rule: &Rule,
     batch: &mut Batch,
     (survey, made): (Survey, T),
     sink: &mut impl FnMut(Event<'_, T>) -> Result<ControlFlow<()>, E>,
 ) -> Result<ControlFlow<()>, E> {
-    tally.add(batch, survey);
+    tally.add(batch, survey, rule);
     let flow = sink(Event::Batch(batch, made))?;
     batch.discard();
     match batch.parsed.fault.take().filter(|_| flow.is_continue()) {

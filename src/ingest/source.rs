@@ -34,6 +34,8 @@ pub(super) struct Watch {
     position: AtomicU64,
     /// See [`Ingest::until`](super::Ingest::until).
     pub(super) should_end: Option<Box<dyn Fn(Duration) -> bool + Send + Sync>>,
+    /// See [`Ingest::promptly`](super::Ingest::promptly).
+    pub(super) is_prompt: bool,
     /// `should_end` has ended a pipe, so an archive that stops short is not damaged.
     pub(super) has_ended_early: AtomicBool,
 }

@@ -8,8 +8,10 @@ use memchr::memmem;
 use super::batch::Batch;
 use super::chunks::Fault;
 use super::json;
+use super::pick::Logfmt;
 use super::rule::{Fields, KindRule, Rule};
-use super::wording::list_names;
+use super::wording::{excerpt, list_names};
+use super::years::Years;
 use crate::error::{Error, Result};
 
 /// What a run read.
@@ -24,6 +26,8 @@ pub struct Summary {
     pub no_key: u64,
     /// Records that could not be parsed.
     pub malformed: u64,
+    /// The further keys that records gave. See [`Batch::elements`].
+    pub elements: u64,
     /// The bytes of the records, after decompression.
     pub bytes: u64,
 }
@@ -41,18 +45,43 @@ impl Survey {
         let mut other_fields = Vec::new();
         if batch.parsed.seen.contains(&false) {
             let records = batch.records().take(RECORDS);
-            if let Fields::Delimited { delimiter, .. } = &rule.fields {
-                let most = records
-                    .map(|record| memmem::find_iter(record, delimiter).count() + 1)
-                    .max()
-                    .unwrap_or(1);
-                other_fields.push(format!("{most} when split at '{}'", delimiter.escape_ascii()));
-            } else {
-                records.for_each(|record| json::list_paths(record, &mut other_fields));
+            let mut most = |count: &dyn Fn(&[u8]) -> usize, separator: String| {
+                let most = batch.records().take(RECORDS).map(count).max().unwrap_or(1);
+                other_fields.push(format!("{most} when split at {separator}"));
+            };
+            match &rule.fields {
+                Fields::Delimited { delimiter, .. } => most(
+                    &|record| memmem::find_iter(record, delimiter).count() + 1,
+                    format!("'{}'", delimiter.escape_ascii()),
+                ),
+                Fields::Words(_) => most(
+                    &|record| {
+                        record.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()).count()
+                    },
+                    "blanks".into(),
+                ),
+                Fields::Regex(_) => {
+                    other_fields.extend(records.take(1).map(|it| excerpt(it.trim_ascii_end())))
+                }
+                Fields::Logfmt(_) => {
+                    records.for_each(|record| list_logfmt_names(record, &mut other_fields))
+                }
+                _ => records.for_each(|record| json::list_paths(record, &mut other_fields)),
             }
         }
         Self { bytes: batch.chunk.buffer.bytes().len() as u64, other_fields }
     }
+}
+
+fn list_logfmt_names(record: &[u8], names: &mut Vec<String>) {
+    const MAX_NAMES: usize = 200;
+    // This only helps to word another error.
+    let _ = Logfmt::for_each_pair(record, 0, |name, _| {
+        let name = String::from_utf8_lossy(&record[name]).into_owned();
+        if !name.is_empty() && names.len() < MAX_NAMES && !names.contains(&name) {
+            names.push(name);
+        }
+    });
 }
 
 #[derive(Default)]
@@ -64,6 +93,7 @@ pub(super) struct Tally {
     pub(super) holding: Option<(Error, Instant)>,
     seen: Vec<bool>,
     has_time: bool,
+    years: Option<Years>,
     other_kind: u64,
     other_fields: Vec<String>,
     first_origin: Option<Arc<str>>,
@@ -74,8 +104,10 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    /// Counts the next batch of the current input, and tells it its first line.
-    pub(super) fn add(&mut self, batch: &mut Batch, survey: Survey) {
+    /// Counts the next batch of the current input, and tells it its first line and its years.
+    pub(super) fn add(&mut self, batch: &mut Batch, survey: Survey, rule: &Rule) {
+        let years = self.years.get_or_insert_with(|| Years::new(rule.continues_from));
+        years.settle(&mut batch.parsed.times, &batch.parsed.yearless);
         batch.first_line = self.lines + 1;
         let (summary, parsed) = (&mut self.summary, &batch.parsed);
         self.lines += parsed.lines;
@@ -83,6 +115,7 @@ impl Tally {
         summary.blank += parsed.blank;
         summary.no_key += parsed.no_key;
         summary.malformed += parsed.malformed.len() as u64;
+        summary.elements += parsed.element_records.len() as u64;
         summary.bytes += survey.bytes;
         self.other_kind += parsed.other_kind;
         self.seen.resize(parsed.seen.len(), false);
@@ -127,11 +160,17 @@ impl Tally {
         let unseen = self.seen.iter().position(|seen| !seen)?;
         (records > blank + malformed && (malformed == 0 || !self.other_fields.is_empty())).then(
             || {
-                self.about_input(format!(
-                    "no record has the field {:?}; the fields seen are {}",
-                    rule.names()[unseen],
-                    list_names(self.other_fields.iter().map(String::as_str))
-                ))
+                let name = &rule.names()[unseen];
+                self.about_input(match rule.fields {
+                    Fields::Regex(_) => format!(
+                        "no record matches '{name}'; the first is \"{}\"",
+                        self.other_fields.concat()
+                    ),
+                    _ => format!(
+                        "no record has the field {name:?}; the fields seen are {}",
+                        list_names(self.other_fields.iter().map(String::as_str))
+                    ),
+                })
             },
         )
     }
@@ -158,13 +197,28 @@ impl Tally {
         .collect()
     }
 
+    /// Whether all the fields that no record had are parts of a key that may lack them.
+    fn misses_only_optional(&self, rule: &Rule) -> bool {
+        let (parts, time) = self.seen.split_at(rule.width().min(self.seen.len()));
+        rule.allow_missing && !rule.takes_all() && parts.contains(&true) && !time.contains(&false)
+    }
+
+    /// What [`finish`](Self::finish) lets pass, but may be a misspelt name.
+    pub(super) fn last_concern(&self, rule: &Rule) -> Option<String> {
+        let is_due = self.misses_only_optional(rule) && !self.told[0];
+        self.missing_field(rule).filter(|_| is_due).map(|error| error.to_string())
+    }
+
     /// Fails if the run as a whole did not find the fields, times or kind that it was asked for.
     pub(super) fn finish(self, rule: &Rule) -> Result<Summary> {
-        let error = if let Some(error) = self.missing_field(rule) {
+        let is_missing = self.seen.contains(&false) && !self.misses_only_optional(rule);
+        let error = if let Some(error) = self.missing_field(rule).filter(|_| is_missing) {
             Some(error)
-        } else if self.seen.contains(&false) {
+        } else if is_missing {
             self.first_malformed
-        } else if rule.kind == KindRule::AsFirst && self.other_kind > self.keyed() {
+        } else if rule.kind == KindRule::AsFirst
+            && self.other_kind > self.keyed().max(self.summary.elements)
+        {
             Some(self.about_input(format!(
                 "the first key decides the kind, but {} records mix in another and only {} agree; remove the first",
                 self.other_kind,
@@ -173,8 +227,9 @@ impl Tally {
         } else {
             match self.first_timeless.filter(|_| !self.has_time) {
                 Some(Error::Input { origin, line, reason }) => {
-                    let name = rule.time_field.as_deref().unwrap_or_default();
-                    let reason = format!("no record has a time in {name:?}: {reason}");
+                    let place = rule.time_field.as_ref().map(|name| format!(" in {name:?}"));
+                    let reason =
+                        format!("no record has a time{}: {reason}", place.unwrap_or_default());
                     Some(Error::Input { origin, line, reason })
                 }
                 other => other,

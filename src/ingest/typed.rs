@@ -3,7 +3,7 @@
 use super::rule::{Fields, Rule};
 use super::time;
 use crate::error::{Error, Result};
-use crate::key::{Decimal, Encoder, Form, Kind, Scaled, Shape, Sort, Sorts, TYPES};
+use crate::key::{Decimal, Encoder, Kind, Scaled, Shape, Sort, Sorts, TYPES};
 
 /// What a filter holds in one place of its keys: one type, and perhaps nulls.
 #[derive(Clone, Copy, Debug)]
@@ -28,23 +28,26 @@ impl Rule {
     pub fn read_as(&mut self, shape: Shape) -> Result<()> {
         self.shape = Some(shape);
         let (width, arities) = (self.width(), shape.arities());
-        if shape.is_unknown() || matches!(self.fields, Fields::Parquet(_)) || self.integers {
+        if shape.is_unknown()
+            || matches!(self.fields, Fields::Parquet(_))
+            || self.integers
+            || self.takes_all()
+        {
             return Ok(());
         }
         let places = match width {
             1 if arities == 0 => vec![shape.whole()],
             // One JSON field may be an array, and with any other field the kinds differ.
             1 => Vec::new(),
-            _ if arities >> width.min(Form::PARTS) & 1 == 1 => {
-                (0..width).map(|at| shape.part(at)).collect()
-            }
-            _ if !shape.kinds().contains(Kind::Structured) => Vec::new(),
-            _ => {
-                let message = format!(
+            _ if arities == 0 && shape.kinds().contains(Kind::Structured) => {
+                return Err(Error::Mismatch(format!(
                     "it holds {shape} keys, which never match {width} fields; select the same fields as when it was built"
-                );
-                return Err(Error::Mismatch(message));
+                )));
             }
+            _ if arities == 0 => Vec::new(),
+            _ => shape
+                .check_columns(width)
+                .map(|()| (0..width).map(|at| shape.part(at)).collect())?,
         };
         let is_json = matches!(self.fields, Fields::Json(_));
         for &held in &places {
@@ -67,6 +70,17 @@ impl Rule {
 }
 
 impl FieldType {
+    pub(super) const TEXT: Self = Self(Sorts(Sorts::STRING));
+
+    pub(super) fn takes_any_text(self) -> bool {
+        !self.0.has(!(Sorts::STRING | Sorts::NULL)) && !self.is_raw()
+    }
+
+    /// Whether the floats here may have come from 32 bits.
+    pub(super) fn may_be_narrow(self) -> bool {
+        self.0.has(Sorts::NARROW_FLOAT | Sorts::WHOLE_FLOAT)
+    }
+
     /// Whether a field needs more than to be taken as text.
     fn is_special(self) -> bool {
         self.0.has(!Sorts::STRING) || self.is_raw()
@@ -84,7 +98,7 @@ impl FieldType {
         self.0.has(Sorts::NULL)
     }
 
-    pub(super) fn read(self, text: &[u8], encoder: &mut Encoder) -> Reading {
+    pub(super) fn read(self, text: &[u8], is_narrow: bool, encoder: &mut Encoder) -> Reading {
         let (held, value) = (self.0, text.trim_ascii());
         let is_any_of =
             |words: &[&str]| words.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
@@ -95,7 +109,10 @@ impl FieldType {
         } else if held.has(Sorts::FLOAT) {
             match str::from_utf8(value).ok().and_then(|value| value.parse::<f64>().ok()) {
                 Some(float) if float.is_nan() => return Reading::Missing,
-                float => (float.map(|it| encoder.float(self.narrowed(it))), "is not a number"),
+                float => (
+                    float.map(|it| encoder.float(if is_narrow { narrowed(it) } else { it })),
+                    "is not a number",
+                ),
             }
         } else if held.has(Sorts::BOOLEAN) {
             let (is_true, is_false) =
@@ -107,7 +124,7 @@ impl FieldType {
                 instant.map(|it| encoder.timestamp(it)),
                 "is not a date or a time; cast it to RFC 3339 text, such as 2027-01-02T10:00:00Z",
             )
-        } else if self.is_raw() && Sort::of_string(text).sorts().0 & Sorts::LENGTHS & !held.0 != 0 {
+        } else if self.is_raw() && Sort::of_string(text).is_spelt_otherwise_in(held) {
             (
                 None,
                 "is text, but the filter holds raw bytes there; cast those to UUIDs or hex, and build it again",
@@ -117,14 +134,9 @@ impl FieldType {
         };
         encoded.map_or(Reading::Misfit(misfit), |()| Reading::Encoded)
     }
+}
 
-    /// An `f32` is written as its own shortest text, 0.1, but its key is 0.10000000149011612.
-    fn narrowed(self, float: f64) -> f64 {
-        let is_shortest = || (float as f32).to_string().parse() == Ok(float);
-        if !self.0.has(Sorts::WIDE_FLOAT) && is_shortest() {
-            f64::from(float as f32)
-        } else {
-            float
-        }
-    }
+/// An `f32` is written as its own shortest text, 0.1, but its key is 0.10000000149011612.
+fn narrowed(float: f64) -> f64 {
+    if (float as f32).to_string().parse() == Ok(float) { f64::from(float as f32) } else { float }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::normalize::may_compose;
-use super::{Decimal, Form, Normalization, Parts, Scaled, Sort, Sorts, WriteBytes};
+use super::{Decimal, Form, Mask, Masks, Normalization, Parts, Scaled, Sort, Sorts, WriteBytes};
 
 /// A tag byte and a little-endian `u64` length.
 const PREFIX_BYTES: usize = 9;
@@ -39,6 +39,13 @@ pub(crate) enum Spelling {
     AllText,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Next {
+    Item,
+    Name,
+    NamedValue,
+}
+
 /// Writes the canonical bytes of a structured key. See [`Value`](crate::Value).
 #[derive(Debug, Default)]
 pub struct Encoder {
@@ -47,6 +54,11 @@ pub struct Encoder {
     /// For a [`WriteBytes`], before it is normalised.
     raw: Vec<u8>,
     normalization: Normalization,
+    masks: Masks,
+    /// A text after its masks, before it is normalised.
+    masked: Vec<u8>,
+    /// Under masks, which spare the names in a map: for each open value, what comes next in it.
+    expected: Vec<Next>,
     spelling: Spelling,
     /// How many values are open.
     depth: usize,
@@ -65,15 +77,19 @@ impl Encoder {
     #[inline]
     pub(crate) fn scoped<T>(
         normalization: Normalization,
+        masks: Masks,
         spelling: Spelling,
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let mut encoder = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         encoder.bytes.clear();
-        (encoder.normalization, encoder.spelling) = (normalization, spelling);
+        encoder.expected.clear();
+        (encoder.normalization, encoder.masks, encoder.spelling) = (normalization, masks, spelling);
         (encoder.depth, encoder.has_null, encoder.has_uncomposed_part) = (0, false, false);
         let result = work(&mut encoder);
-        if encoder.bytes.capacity() + encoder.raw.capacity() <= KEPT_BUFFER_BYTES {
+        if encoder.bytes.capacity() + encoder.raw.capacity() + encoder.masked.capacity()
+            <= KEPT_BUFFER_BYTES
+        {
             // This fails only while the thread is ending, when there is no next key.
             let _ = SPARE.try_with(|spare| spare.set(Some(encoder)));
         }
@@ -99,6 +115,13 @@ impl Encoder {
     #[inline]
     pub(crate) fn form(&self) -> Form {
         let bytes = &self.bytes[..];
+        // The marks of masks would pass for raw bytes.
+        let sort_at = |bytes, at| match sort_at(bytes, at) {
+            sort if !self.masks.is_empty() && sort.sorts().has(Sorts::STRING) => {
+                Sort::ORDINARY_STRING
+            }
+            sort => sort,
+        };
         match sort_at(bytes, 0) {
             _ if bytes.first() == Some(&(Tag::Sequence as u8)) => {
                 let next = |&at: &usize| Some(after_value(bytes, at));
@@ -228,7 +251,14 @@ impl Encoder {
     /// A value that another encoder has written, and that has no string in it.
     #[cfg(feature = "ingest")]
     pub(crate) fn verbatim(&mut self, encoded: &[u8]) {
-        self.bytes.extend_from_slice(encoded);
+        values_in(encoded).for_each(|(tag, payload)| self.scalar(tag, payload));
+    }
+
+    /// Removes the name that was written last, from `start` on.
+    #[cfg(feature = "ingest")]
+    pub(crate) fn take_back_name(&mut self, start: usize) {
+        self.bytes.truncate(start);
+        self.expected.last_mut().into_iter().for_each(|next| *next = Next::Name);
     }
 
     pub(crate) fn primitive_integer(&mut self, value: impl itoa::Integer) {
@@ -237,13 +267,54 @@ impl Encoder {
 
     /// Normalised bytes with no tag, for a text key that borrows this buffer.
     pub(crate) fn untagged(&mut self, text: &[u8]) {
-        self.normalization.append(text, &mut self.bytes);
+        self.append(self.normalization, text);
+    }
+
+    #[inline(always)]
+    fn append(&mut self, normalization: Normalization, text: &[u8]) {
+        if self.masks.is_empty() || self.is_in_name() {
+            normalization.append(text, &mut self.bytes);
+        } else if normalization.is_none() {
+            self.masks.append(text, &mut self.bytes);
+        } else {
+            self.masked.clear();
+            self.masks.append(text, &mut self.masked);
+            normalization.append(&self.masked, &mut self.bytes);
+        }
+    }
+
+    fn is_in_name(&self) -> bool {
+        matches!(self.expected[..], [.., Next::Name, _])
+    }
+
+    /// Ends the value whose payload is from `start`. A number or a time is masked as its text would be.
+    fn close_masked(&mut self, start: usize) {
+        let tag = self.bytes[start - PREFIX_BYTES];
+        let is_number =
+            [Tag::Integer, Tag::Float, Tag::Number, Tag::Scaled].iter().any(|&it| it as u8 == tag);
+        let masked = match tag == Tag::Timestamp as u8 {
+            true => Some((Mask::Time, Tag::Timestamp)),
+            false => is_number.then_some((Mask::Num, Tag::Integer)),
+        };
+        if let Some((mask, tag)) =
+            masked.filter(|&(mask, _)| self.masks.has(mask) && !self.is_in_name())
+        {
+            self.bytes[start - PREFIX_BYTES] = tag as u8;
+            self.bytes.truncate(start);
+            self.bytes.push(mask.mark());
+        }
+        self.expected.pop();
+        match self.expected.last_mut() {
+            Some(next @ Next::Name) => *next = Next::NamedValue,
+            Some(next @ Next::NamedValue) => *next = Next::Name,
+            _ => {}
+        }
     }
 
     /// Like [`untagged`](Self::untagged), for bytes that have yet to be written.
     #[inline]
     pub(crate) fn untagged_written(&mut self, key: &dyn WriteBytes) {
-        if self.normalization.is_none() {
+        if self.normalization.is_none() && self.masks.is_empty() {
             return key.write_bytes(&mut self.bytes);
         }
         self.with_raw(key, Self::untagged);
@@ -269,7 +340,7 @@ impl Encoder {
             normalization.nfc = self.composes(value, is_text);
         }
         let start = self.open(Tag::String);
-        normalization.append(value, &mut self.bytes);
+        self.append(normalization, value);
         self.close(start);
     }
 
@@ -297,6 +368,9 @@ impl Encoder {
     #[inline]
     pub(crate) fn open(&mut self, tag: Tag) -> usize {
         self.depth += 1;
+        if !self.masks.is_empty() {
+            self.expected.push(if matches!(tag, Tag::Map) { Next::Name } else { Next::Item });
+        }
         self.bytes.extend_from_slice(&[tag as u8; PREFIX_BYTES]);
         self.bytes.len()
     }
@@ -304,6 +378,9 @@ impl Encoder {
     #[inline]
     pub(crate) fn close(&mut self, start: usize) {
         self.depth -= 1;
+        if !self.masks.is_empty() {
+            self.close_masked(start);
+        }
         if self.bytes[start - PREFIX_BYTES] == Tag::Map as u8 {
             self.sort_members(start);
         }
@@ -360,6 +437,18 @@ fn sort_at(bytes: &[u8], at: usize) -> Sort {
         (tag, Some(&bits)) if tag == Tag::Float as u8 => Sort::of_float(f64::from_le_bytes(bits)),
         (tag, _) => BY_TAG[usize::from(tag)],
     }
+}
+
+/// The tag and the payload of each value that `encoded` consists of.
+#[cfg(feature = "ingest")]
+pub(crate) fn values_in(mut encoded: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
+    use Tag::*;
+    const TAGS: [Tag; 11] =
+        [Absent, Null, Boolean, Integer, Float, Number, Timestamp, String, Sequence, Map, Scaled];
+    std::iter::from_fn(move || {
+        let value = encoded.split_off(..after_value(encoded, 0))?;
+        Some((TAGS[usize::from(*value.first()?)], &value[PREFIX_BYTES..]))
+    })
 }
 
 /// The position after the encoded value at `at`, or the end of `bytes` if there is none.

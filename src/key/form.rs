@@ -50,7 +50,7 @@ impl Sort {
 
     /// From 1 to 4 a string has a raw digest's length, and 4 more says that it is not text.
     const SPELT_OUT: Self = Self(9);
-    const ORDINARY_STRING: Self = Self(10);
+    pub(crate) const ORDINARY_STRING: Self = Self(10);
     pub(crate) const NULL: Self = Self(11);
     pub(crate) const BOOLEAN: Self = Self(12);
     pub(crate) const INTEGER: Self = Self(13);

@@ -6,11 +6,15 @@ mod eight;
 mod encoder;
 mod form;
 mod kind;
+mod mask;
 mod normalize;
 mod parts;
+#[cfg(feature = "regex")]
+mod pattern;
 #[cfg(feature = "serde")]
 mod serialized;
 mod shape;
+pub(crate) mod spelling;
 mod value;
 mod written;
 
@@ -27,10 +31,18 @@ pub use eight::Eight;
 pub(crate) use eight::stand_ins;
 pub use encoder::Encoder;
 pub(crate) use encoder::Spelling;
+#[cfg(feature = "ingest")]
+pub(crate) use encoder::{Tag, values_in};
 pub(crate) use form::{Form, Sort, Sorts};
 pub use kind::{Kind, Kinds};
+pub(crate) use mask::MAX_PATTERN_BYTES;
+#[cfg(feature = "ingest")]
+pub(crate) use mask::{ESCAPE, MARK_NAMES, mark_name};
+pub use mask::{Mask, Masks};
 pub use normalize::Normalization;
 pub(crate) use parts::{LaneParts, Parts};
+#[cfg(feature = "regex")]
+pub use pattern::Pattern;
 #[cfg(feature = "serde")]
 pub use serialized::Serialized;
 pub use shape::Shape;

@@ -7,7 +7,7 @@ use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kinds, Normalization, Shape};
+use crate::key::{Kinds, Masks, Normalization, Shape};
 
 /// Everything that decides which bits a key sets. Filters combine only if their specs are equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,18 +25,25 @@ pub struct Spec {
     pub seed: u128,
     /// How text is changed before it is hashed.
     pub normalization: Normalization,
+    /// The parts of a text that are ignored.
+    pub masks: Masks,
 }
 
 impl Spec {
     pub(crate) fn new(hashing: Hashing, layout: Layout) -> Self {
         let Layout { blocks, blocks_per_key, paged } = layout;
-        let Hashing { algorithm: hash, seed, normalization } = hashing;
-        Self { blocks, blocks_per_key, paged, hash, seed, normalization }
+        let Hashing { algorithm: hash, seed, normalization, masks } = hashing;
+        Self { blocks, blocks_per_key, paged, hash, seed, normalization, masks }
     }
 
     /// The part that decides a key's digest.
     pub fn hashing(&self) -> Hashing {
-        Hashing { algorithm: self.hash, seed: self.seed, normalization: self.normalization }
+        Hashing {
+            algorithm: self.hash,
+            seed: self.seed,
+            normalization: self.normalization,
+            masks: self.masks,
+        }
     }
 
     pub(crate) fn layout(&self) -> Layout {
@@ -59,6 +66,7 @@ impl Spec {
             // A SipHash seed is a secret, and messages end up in logs.
             (self.seed != other.seed).then(|| "seed".to_owned()),
             difference("normalisation", self.normalization, other.normalization),
+            difference("masks", self.masks, other.masks),
         ];
         check_no_differences("the filters differ in", differences)
     }

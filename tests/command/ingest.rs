@@ -22,14 +22,15 @@ impl Read for Dribble {
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Seen {
-    records: Vec<Vec<u8>>,
-    keys: Vec<Option<Digest>>,
+pub struct Seen {
+    pub records: Vec<Vec<u8>>,
+    pub keys: Vec<Option<Digest>>,
+    pub elements: Vec<Option<Digest>>,
     doubtful: Vec<usize>,
     first_error: Option<String>,
 }
 
-fn digest(key: impl Key) -> Digest {
+pub fn digest(key: impl Key) -> Digest {
     static FILTER: std::sync::LazyLock<BloomFilter> =
         std::sync::LazyLock::new(|| BloomFilter::new(1, 0.5).unwrap());
     FILTER.hasher().digest(key)
@@ -39,7 +40,7 @@ fn ingest(input: &[u8], fields: &Fields, sizes: Vec<usize>, threads: usize) -> S
     ingest_by(input, Rule::new(fields.clone()), sizes, threads)
 }
 
-fn ingest_by(input: &[u8], rule: Rule, sizes: Vec<usize>, threads: usize) -> Seen {
+pub fn ingest_by(input: &[u8], rule: Rule, sizes: Vec<usize>, threads: usize) -> Seen {
     let reader =
         Dribble { bytes: std::io::Cursor::new(input.to_vec()), sizes: sizes.into_iter().cycle() };
     let ingest = Ingest::new(vec![Source::reader("input", reader)], rule).unwrap();
@@ -52,6 +53,9 @@ fn ingest_by(input: &[u8], rule: Rule, sizes: Vec<usize>, threads: usize) -> See
                 seen.doubtful
                     .extend(batch.doubtful().iter().map(|&at| seen.keys.len() + at as usize));
                 seen.keys.extend((0..keys.size()).map(|index| keys.key(index).map(digest)));
+                let (elements, _) = batch.elements();
+                seen.elements
+                    .extend((0..elements.size()).map(|index| elements.key(index).map(digest)));
                 seen.records.extend(batch.records().map(<[u8]>::to_vec));
                 seen.first_error = seen
                     .first_error
@@ -65,11 +69,11 @@ fn ingest_by(input: &[u8], rule: Rule, sizes: Vec<usize>, threads: usize) -> See
     seen
 }
 
-fn read_sizes() -> impl Strategy<Value = Vec<usize>> {
+pub fn read_sizes() -> impl Strategy<Value = Vec<usize>> {
     vec(prop_oneof![1..4usize, 1..200usize], 1..8)
 }
 
-fn text(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
+pub fn text(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     vec(proptest::sample::select(pieces), 0..most).prop_map(|pieces| pieces.concat())
 }
 

@@ -92,3 +92,22 @@ fn fields_are_read_as_the_types_that_the_filter_holds() {
     run("1,2,3,4,5,6", "7,a,1.5,0.1,true,0\n").exits(2, &["line 1", "not a date", "cast"]);
     run("1,2", rows).exits(2, &["(integer, text, decimal, float, boolean, time)", "2 fields"]);
 }
+
+#[test]
+fn an_empty_field_or_a_float_matches_whatever_it_was_exported_from() {
+    let (sandbox, mut filter) = (Sandbox::new(), bloomline::BloomFilter::new(9, 1e-9).unwrap());
+    filter.extend([(Some(""), None, 0.5), (Some("a"), Some(""), f64::from(0.1f32))]);
+    filter.save(sandbox.path("f")).unwrap();
+    let (columns, rows) =
+        ("--csv a --csv b --csv x --quiet", "a,b,x\n\"\",,0.5\na,,0.1\nb,b,0.2\n");
+    sandbox.run(&format!("add f {columns}"), "a,b,x\nb,b,0.2\nc,c,0.123456789012\n").ok();
+    assert_eq!(sandbox.run(&format!("query f {columns}"), rows).ok(), rows);
+    assert!(bloomline::BloomFilter::load(sandbox.path("f")).unwrap().contains(("b", "b", 0.2)));
+    filter.clear();
+    filter.insert((1, "2", "3"));
+    filter.save(sandbox.path("typed")).unwrap();
+    sandbox.run("build -o shard -p 1e-9 -n 9 -f 1-3", "1\t2\t3\n").ok();
+    sandbox
+        .run("merge -o all typed shard", "")
+        .exits(2, &["(integer, text, text)", "--like typed"]);
+}

@@ -17,11 +17,14 @@ mod inputs;
 mod limits;
 #[cfg(target_os = "linux")]
 mod live;
+mod logs;
+mod masks;
 mod merge;
 mod parquet;
 mod query;
 #[cfg(target_os = "linux")]
 mod rsyslog;
+mod rules;
 #[cfg(target_os = "linux")]
 mod signals;
 #[cfg(target_os = "linux")]

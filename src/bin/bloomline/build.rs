@@ -12,9 +12,10 @@ use bloomline::{
 };
 use clap::Args;
 
-use crate::args::{Common, KeyArgs, parse_seed, parse_size};
+use crate::args::{Common, parse_seed, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, expand, is_among_inputs};
+use crate::key_args::KeyArgs;
 use crate::report::Report;
 
 /// Build a filter from the keys in files or stdin
@@ -111,7 +112,8 @@ impl Build {
         let builder = BloomFilter::builder()
             .rate(self.rate)
             .hash(self.hash)
-            .normalization(load.keys.normalization());
+            .normalization(load.keys.normalization())
+            .masks(load.keys.masks()?);
         let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
         let header = match like {
             Some((_, header)) => Some(header),
@@ -135,7 +137,10 @@ impl Build {
                 header.map_or(Ok(()), |header| {
                     check_disk_has_room(lock.folder(), header.spec.bytes())
                 })?;
-                let summary = load.read(input, |batch| collector.insert_batch(batch.keys()))?;
+                let summary = load.read(input, |batch| {
+                    collector.insert_batch(batch.keys())?;
+                    collector.insert_batch(batch.elements().0)
+                })?;
                 kind.into_iter().for_each(|kind| collector.declare_kind(kind));
                 let kinds = collector.shape().kinds();
                 let save = || collector.save(&self.output);
@@ -177,6 +182,7 @@ impl Load {
         let loader = filter.loader();
         let summary = self.read(input, |batch| {
             loader.insert_batch(batch.keys());
+            loader.insert_batch(batch.elements().0);
             Ok(())
         })?;
         drop(loader);
@@ -204,7 +210,7 @@ impl Load {
 }
 
 fn keys_in(summary: &Summary) -> u64 {
-    summary.records - summary.blank - summary.no_key
+    (summary.records - summary.blank - summary.no_key).max(summary.elements)
 }
 
 /// Checks that `target` may be written, before any work is done, and waits for its lock.

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use bloomline::ingest::{Batch, Event, Fields, Rule, TimeFormat};
+use bloomline::ingest::{Batch, Event, Fields, Rule};
 use bloomline::{
     DedupStats, Deduper, Digest, FileType, HashAlgorithm, Keys, Screened, parse_count,
 };
@@ -13,10 +13,11 @@ use clap::Args;
 use same_file::Handle;
 
 use crate::archive::{Continuation, Dropped};
-use crate::args::{Common, KeyArgs, parse_duration, parse_size};
+use crate::args::{Common, parse_duration, parse_size};
 use crate::delivery;
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, expand, is_among_inputs};
+use crate::key_args::{KeyArgs, TimeArgs};
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination::{self, OUTPUT_GRACE};
@@ -31,6 +32,8 @@ A record that has no key, or cannot be judged, always passes.
 
 Examples:
   bloomline dedup urls.txt.gz
+  bloomline dedup --mask all --log-time --window 5m /var/log/auth.log
+  bloomline dedup --json . --except @timestamp events.jsonl.gz
   tail -n +1 -F app.log | bloomline dedup --json host --json req.id --window 1h --state app.state")]
 pub struct Dedup {
     /// Files or folders, plain or compressed; none or - is stdin
@@ -54,13 +57,6 @@ pub struct Dedup {
     /// Let a key through again this long (at most 1.25 times it) after it was printed
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     window: Option<Duration>,
-    /// Run the window on this field (RFC 3339 or epoch), not on arrival time
-    #[arg(long, value_name = "NAME", requires = "window")]
-    time_field: Option<String>,
-    /// The unit of a time that is a number: unix, unix-ms, unix-us or unix-ns [default: the one that
-    /// puts it in 2001 to 2100]
-    #[arg(long, value_name = "FORMAT", requires = "time_field")]
-    time_format: Option<TimeFormat>,
     /// Write the dropped records to this file; with --state, append to it
     #[arg(long, value_name = "FILE")]
     dropped: Option<PathBuf>,
@@ -69,24 +65,35 @@ pub struct Dedup {
     hash: Option<HashAlgorithm>,
     #[command(flatten)]
     keys: KeyArgs,
+    #[command(flatten)]
+    time: TimeArgs,
 }
 
 impl Dedup {
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
-        let mut rule = self.keys.rule()?;
+        let mut rule = self.time.added_to(self.keys.rule()?);
         if let Fields::Parquet(_) = rule.fields {
             return refuse(
                 "dedup passes records on as they came, which Parquet rows cannot be; use Python's Deduper",
             );
         }
+        if rule.takes_elements() {
+            return refuse(
+                "dedup judges whole records, so its key cannot have []; leave that out to take the whole array",
+            );
+        }
+        if rule.has_time() && self.window.is_none() {
+            return refuse("a record's time is for --window; give that too");
+        }
         expand(&mut self.files, &self.keys)?;
         rule.blank_is_key = true;
-        rule.time_field.clone_from(&self.time_field);
-        (rule.time_format, rule.window) = (self.time_format.unwrap_or_default(), self.window);
+        rule.window = self.window;
         check_stdout_is_not_read(&self.files)?;
-        let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
         let deduper = self.open(&rule)?;
+        rule.continues_from =
+            self.state.as_ref().map(|_| deduper.latest_time().unwrap_or_else(SystemTime::now));
+        let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
         let (hasher, screen) = (*deduper.hasher(), deduper.screen());
         let dropped =
             self.dropped.as_deref().map(|path| self.open_dropped(path, &rule)).transpose()?;
@@ -102,6 +109,7 @@ impl Dedup {
             deduper,
             dropped,
             header,
+            has_times: rule.has_time(),
             is_live: !input.is_finite(),
             first: Vec::new(),
             saved_at: started,
@@ -149,11 +157,11 @@ impl Dedup {
         Ok(if stats.unlearned > 0 { ExitCode::from(3) } else { ExitCode::SUCCESS })
     }
 
-    fn open(&self, rule: &Rule) -> bloomline::Result<Deduper> {
+    fn open(&self, rule: &Rule) -> Outcome<Deduper> {
         let mut options =
             Deduper::options().key_rule(rule.to_string()).normalization(self.keys.normalization());
         // The rule gives no key when a field is missing. A null inside a field's value is a value.
-        options = options.allow_missing(true);
+        options = options.allow_missing(true).masks(self.keys.masks()?);
         macro_rules! set_if_given {
             ($($field:ident => $setter:ident),+) => {$(
                 if let Some(value) = self.$field {
@@ -162,10 +170,10 @@ impl Dedup {
             )+};
         }
         set_if_given!(rate => rate, hash => hash, window => window, expected => expected_count, max_memory => max_memory);
-        match &self.state {
+        Ok(match &self.state {
             Some(path) => options.open(path),
             None => options.build(),
-        }
+        }?)
     }
 
     fn open_dropped(&self, path: &Path, rule: &Rule) -> Outcome<Dropped> {
@@ -203,6 +211,7 @@ struct Run<'a> {
     deduper: Deduper,
     dropped: Option<Dropped>,
     header: SingleHeader,
+    has_times: bool,
     /// The input is a pipe, so what has been read from it is lost if the run stops.
     is_live: bool,
     first: Vec<bool>,
@@ -229,7 +238,7 @@ impl Run<'_> {
             }
             Event::Batch(batch, screened) => self.pass_on(batch, screened)?,
             // An empty batch moves arrival time on, which frees what has expired.
-            _ if self.args.time_field.is_none() => self.deduper.first_seen(0..0, &mut []),
+            _ if !self.has_times => self.deduper.first_seen(0..0, &mut []),
             _ => {}
         }
         if let Some(time) = &self.first_late
@@ -248,7 +257,7 @@ impl Run<'_> {
     fn pass_on(&mut self, batch: &mut Batch, screened: Screened) -> Outcome<()> {
         let had_room = !self.deduper.has_hit_memory_limit();
         self.first.resize(batch.len(), false);
-        let times = self.args.time_field.is_some().then(|| batch.times());
+        let times = self.has_times.then(|| batch.times());
         self.deduper.first_screened(screened, times, &mut self.first);
         if had_room && self.deduper.has_hit_memory_limit() {
             crate::say(

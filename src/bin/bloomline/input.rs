@@ -10,8 +10,9 @@ use bloomline::ingest::{Batch, Event, Ingest, Rule, Source, Summary};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use same_file::Handle;
 
-use crate::args::{Common, KeyArgs};
+use crate::args::Common;
 use crate::failure::{Outcome, refuse};
+use crate::key_args::KeyArgs;
 use crate::termination;
 
 /// A run that ends sooner never shows a bar.
@@ -86,7 +87,7 @@ impl Input {
         self.shows_progress &= !stdout().is_terminal() && !crate::delivery::stdout_is_pipe();
         if !self.is_in_memory {
             termination::watch(self.is_finite())?;
-            self.ingest = self.ingest.until(termination::ends_pipe);
+            self.ingest = self.ingest.until(termination::ends_pipe).promptly();
         }
         Ok(self)
     }

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use bloomline::ingest::{Event, Fields, Quotes, Rule};
+use bloomline::ingest::{Event, Rule};
 use bloomline::lab::{Hash, KeySet, Lab, Layout, Report, Sampler};
-use bloomline::{Keys, Normalization, parse_count};
+use bloomline::{Keys, parse_count};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
 
-use crate::args::{Common, KeyArgs, parse_size};
+use crate::args::{Common, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, expand, is_among_inputs};
+use crate::key_args::KeyArgs;
 use crate::output::print;
 
 /// Compare hashes, layouts and rates on your keys and this machine
@@ -68,9 +69,10 @@ impl LabArgs {
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
         let prints_json = self.take_json_switch();
-        let rule = self.rule()?;
+        self.keys.json.append(&mut self.json);
+        let rule = self.keys.rule()?;
         expand(&mut self.files, &self.keys)?;
-        let key_flags = key_flags(&rule, self.keys.normalization());
+        let key_flags = self.keys.words();
         if let Some(page) = self.html.as_ref().filter(|page| page.is_file())
             && (is_among_inputs(same_file::Handle::from_path(page), &self.files)
                 || bloomline::FileType::of(page)?.is_some())
@@ -118,24 +120,19 @@ impl LabArgs {
         self.json.len() < given
     }
 
-    fn rule(&self) -> Outcome<Rule> {
-        let mut rule = self.keys.rule()?;
-        if !self.json.is_empty() {
-            if !matches!(rule.fields, Fields::Line) {
-                return refuse("--json PATH cannot be used with --csv, --parquet or -f");
-            }
-            rule.fields = Fields::Json(self.json.clone());
-        }
-        Ok(rule)
-    }
-
     fn sample(&self, rule: Rule, common: &Common) -> Outcome<KeySet> {
-        let mut sampler = Sampler::new(self.keys.normalization());
+        let mut sampler = Sampler::new(self.keys.normalization()).masks(self.keys.masks()?);
+        let takes_elements = rule.takes_elements();
         Input::files(&self.files, rule, common)?.run(
             |_| (),
             |event| {
                 let Event::Batch(batch, ()) = event else { return Ok(ControlFlow::Continue(())) };
-                let keys = batch.keys();
+                let (keys, (elements, _)) = (batch.keys(), batch.elements());
+                if takes_elements {
+                    return Ok(
+                        (0..elements.size()).try_for_each(|index| sampler.add(elements.key(index)))
+                    );
+                }
                 Ok((0..keys.size()).try_for_each(|index| sampler.add(keys.key(index))))
             },
         )?;
@@ -163,38 +160,4 @@ impl LabArgs {
             bar.set_position(done as u64);
         })
     }
-}
-
-/// The arguments that make `build` read the same keys.
-fn key_flags(rule: &Rule, normalization: Normalization) -> Vec<String> {
-    let each = |flag: &str, values: &[String]| {
-        values.iter().flat_map(|value| [flag.to_owned(), value.clone()]).collect()
-    };
-    let mut words: Vec<String> = match &rule.fields {
-        Fields::Json(paths) => each("--json", paths),
-        Fields::Csv(names) => each("--csv", names),
-        Fields::Parquet(names) => each("--parquet", names),
-        Fields::Delimited { numbers, delimiter } => {
-            let mut words = each("-f", &numbers.iter().map(usize::to_string).collect::<Vec<_>>());
-            if delimiter != b"\t" {
-                words.extend(["-d".into(), String::from_utf8_lossy(delimiter).into_owned()]);
-            }
-            words
-        }
-        _ => Vec::new(),
-    };
-    if let Some(delimiter) = rule.csv_delimiter {
-        words.extend(["-d".into(), String::from_utf8_lossy(&[delimiter]).into_owned()]);
-    }
-    let switches = [
-        (rule.quotes == Quotes::Never, "--no-quotes"),
-        (rule.quotes == Quotes::Always, "--quotes"),
-        (rule.nul_terminated, "-z"),
-        (rule.integers, "--int"),
-        (normalization.trim, "--trim"),
-        (normalization.ignore_case, "-i"),
-        (normalization.nfc, "--nfc"),
-    ];
-    words.extend(switches.iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_string()));
-    words
 }

@@ -9,6 +9,8 @@ mod delivery;
 mod failure;
 mod info;
 mod input;
+mod key_args;
+mod keys;
 mod lab;
 mod merge;
 mod output;
@@ -52,6 +54,7 @@ enum Command {
     Info(info::Info),
     Plan(plan::PlanArgs),
     Dedup(dedup::Dedup),
+    Keys(keys::Keys),
     Lab(lab::LabArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bloomline completions bash)")]
@@ -82,6 +85,7 @@ fn run(command: Command, common: &Common) -> Outcome {
         Command::Info(info) => info.run(),
         Command::Plan(plan) => plan.run(),
         Command::Dedup(dedup) => dedup.run(common),
+        Command::Keys(keys) => keys.run(common),
         Command::Lab(lab) => lab.run(common),
         Command::Completions { shell } => {
             // Through a buffer, because the generator panics if its reader goes away.

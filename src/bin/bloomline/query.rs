@@ -10,10 +10,11 @@ use bloomline::ingest::{Batch, Event, KindRule, Rule};
 use bloomline::parse_count;
 use clap::Args;
 
-use crate::args::{Common, KeyArgs};
+use crate::args::Common;
 use crate::asked::Asked;
 use crate::failure::{Outcome, refuse};
 use crate::input::{Input, expand};
+use crate::key_args::KeyArgs;
 use crate::output::{SingleHeader, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination;

@@ -42,6 +42,7 @@ impl Report {
             .with("hash", spec.hash.name())
             .with("seed", seed)
             .with("normalization", spec.normalization.to_string())
+            .with("masks", spec.masks.to_string())
             .with("blocks", spec.blocks)
             .with("blocks_per_key", spec.blocks_per_key)
             .with("paged", spec.paged)

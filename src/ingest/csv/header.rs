@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::names::{Directive, Names};
+use super::names::{Directive, Names, fold};
 use super::rows::{Comments, Dialect, Row};
 use crate::error::{Error, Result};
 
@@ -91,6 +91,18 @@ impl CsvHeader {
         })
     }
 
+    /// The number and the folded name of every column but the first `skipped` of those asked for.
+    /// Columns that share a name are told apart by a count.
+    pub(in crate::ingest) fn others(&self, skipped: usize) -> Vec<(usize, String)> {
+        let mut counts = foldhash::HashMap::<String, usize>::default();
+        let named = self.names.names.iter().enumerate().map(|(column, name)| {
+            let (name, count) =
+                (fold(name), counts.entry(fold(name)).and_modify(|it| *it += 1).or_insert(1));
+            (column, if *count > 1 { format!("{name}\n{count}") } else { name })
+        });
+        named.filter(|(column, _)| !self.columns[..skipped].contains(column)).collect()
+    }
+
     pub(in crate::ingest) fn width(&self) -> usize {
         self.names.names.len()
     }
@@ -159,7 +171,7 @@ impl CsvHeader {
             .collect();
         if is_directive
             || (ours.len() > 1 && has_all(&folded, &ours))
-            || (starts_file && has_all(&folded, &asked))
+            || (starts_file && !asked.is_empty() && has_all(&folded, &asked))
         {
             return Some(Interruption::OtherColumns(format!(
                 "the columns change here, from {} to {}; split the input at this line",

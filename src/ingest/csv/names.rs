@@ -91,7 +91,7 @@ impl Names {
     }
 }
 
-fn fold(name: &str) -> String {
+pub(super) fn fold(name: &str) -> String {
     use unicode_normalization::UnicodeNormalization;
     name.trim().to_lowercase().nfc().collect()
 }

@@ -40,6 +40,9 @@ pub(in crate::ingest) fn find_header(
         _ => Err(format!("more than one column is named {name:?}; rename one")),
     };
     let columns = wanted.iter().map(column).collect::<Result<_, _>>()?;
+    if rule.takes_all() && names.names.len() <= rule.except.len() {
+        return Err("every column is left out of the key".into());
+    }
     names.dialect.has_quotes &= rule.quotes != Quotes::Never;
     match rule.csv_delimiter {
         Some(delimiter) => names.dialect.delimiter = delimiter,
@@ -145,15 +148,22 @@ impl Search<'_> {
             if Directive::of(self.lines.text(&line)).is_some() {
                 return self.finish_directive(line, comments_start.unwrap_or_default()).map(Some);
             }
-            if let Some(candidate) = self.candidate(&line) {
+            let is_remark = self.rule.is_comment(self.lines.text(&line));
+            // With no name to go by, a comment cannot be told from a header that starts like one.
+            let is_unnamed = self.wanted.is_empty() && (is_remark || is_comment);
+            if let Some(candidate) = self.candidate(&line).filter(|_| !is_unnamed) {
                 self.check_titles(&candidate.names)?;
                 return self.confirm(candidate).map(Some);
             }
-            self.note_title(&line, is_comment);
-            *(if is_comment { &mut comments } else { &mut titles }) += 1;
+            if !is_remark && !is_unnamed {
+                self.note_title(&line, is_comment);
+            }
+            *(if is_comment || is_remark { &mut comments } else { &mut titles }) += 1;
             self.missing_column().into_iter().for_each(&mut *on_waiting);
         }
-        self.missing_column().map_or(Ok(None), Err)
+        let is_endless = comments > MAX_COMMENTS;
+        let endless = is_endless.then(|| "no header row follows its first 1,000 comments".into());
+        self.missing_column().or(endless).map_or(Ok(None), Err)
     }
 
     /// The next line, and those that a quoted name in it runs on to.
@@ -167,6 +177,7 @@ impl Search<'_> {
             if self.rule.quotes == Quotes::Never
                 || text.len() > MAX_BYTES
                 || text.starts_with(b"#")
+                || self.rule.is_comment(text)
                 || !delimiters.iter().any(is_open)
             {
                 return Ok(Some(row));

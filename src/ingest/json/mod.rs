@@ -1,14 +1,19 @@
 //! Fields from one JSON Lines record, which is checked whole but never built into a tree.
 
+mod arrays;
+mod encode;
 mod shape;
+
+pub(super) use arrays::{ElementFinder, Gathered, Level, flatten};
+pub(super) use encode::{LeftOut, encode};
 
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 
 use self::shape::Shapes;
-use super::field::{Field, Span};
-use crate::key::{Encoder, Normalization, Spelling};
+use super::field::Field;
+use crate::key::{Encoder, Masks, Normalization, Spelling};
 
 /// The longest object or array that can be a key, since its encoding can be five times as long.
 pub(super) const MAX_STRUCTURED_BYTES: usize = 16 << 20;
@@ -24,45 +29,61 @@ pub(super) struct Finder<'a> {
     /// A stack with a frame per open object or array: each path that may go on inside it, and how
     /// many of its bytes are behind.
     open: Vec<(usize, usize)>,
-    /// For each path, where its value is and how deep.
+    /// For each path, where in the record its value is, and how deep.
     found: Vec<Option<(Range<usize>, usize)>>,
+    /// For each path, where in the chunk its value is.
+    values: Vec<Option<Range<usize>>>,
+    takes_arrays: bool,
     shapes: Shapes,
 }
 
 impl<'a> Finder<'a> {
+    /// For records, of which an array is most likely a whole file in the wrong format.
     pub(super) fn new(paths: &'a [String]) -> Self {
-        Self { paths, open: Vec::new(), found: vec![None; paths.len()], shapes: Shapes::default() }
+        let is_index = |path: &String| path.starts_with(|first: char| first.is_ascii_digit());
+        Self { takes_arrays: paths.iter().any(is_index), ..Self::in_any_value(paths) }
     }
 
-    /// Writes the value at each path to `fields`. The whole record is checked, since a line that
-    /// was cut short must not claim the key of its complete copy.
+    fn in_any_value(paths: &'a [String]) -> Self {
+        let (found, values) = (vec![None; paths.len()], vec![None; paths.len()]);
+        Self {
+            paths,
+            open: Vec::new(),
+            found,
+            values,
+            takes_arrays: true,
+            shapes: Shapes::default(),
+        }
+    }
+
+    /// Where the value at each path is. The whole record is checked, since a line that was cut short
+    /// must not claim the key of its complete copy.
+    #[inline]
     pub(super) fn find(
         &mut self,
         chunk: &[u8],
         record: Range<usize>,
-        fields: &mut [Field],
-        seen: &mut [bool],
-        unescaped: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    ) -> Result<&[Option<Range<usize>>], String> {
         if let Some(values) = self.shapes.find(chunk, record.clone()) {
-            return to_fields(chunk, values, fields, seen, unescaped);
+            self.values.iter_mut().zip(values).for_each(|(kept, value)| *kept = value);
+            return Ok(&self.values);
         }
         let text = &chunk[record.clone()];
         self.parse(text)
             .or_else(|error| self.parse(&without_surrogates(text).ok_or(error)?))
             .map_err(describe)?;
-        let is_index = |path: &String| path.starts_with(|first: char| first.is_ascii_digit());
-        if text.trim_ascii_start().starts_with(b"[") && !self.paths.iter().any(is_index) {
+        if text.trim_ascii_start().starts_with(b"[") && !self.takes_arrays {
             return Err(
                 "the record is an array; give one object per line, as `jq -c '.[]'` does".into()
             );
         }
-        let in_chunk = |(value, _): &(Range<usize>, usize)| {
-            record.start + value.start..record.start + value.end
-        };
-        let values = self.found.iter().map(|found| found.as_ref().map(in_chunk));
-        self.shapes.learn(chunk, record.clone(), values.clone());
-        to_fields(chunk, values, fields, seen, unescaped)
+        for (kept, found) in self.values.iter_mut().zip(&self.found) {
+            *kept = found
+                .as_ref()
+                .map(|(value, _)| record.start + value.start..record.start + value.end);
+        }
+        self.shapes.learn(chunk, record, self.values.iter().cloned());
+        Ok(&self.values)
     }
 
     fn parse(&mut self, record: &[u8]) -> Result<(), JiterError> {
@@ -168,23 +189,20 @@ fn describe(error: JiterError) -> String {
     format!("not one JSON value on one line: {} at column {}", error.error_type, error.index + 1)
 }
 
-#[inline(always)]
-fn to_fields(
-    chunk: &[u8],
-    values: impl Iterator<Item = Option<Range<usize>>>,
-    fields: &mut [Field],
-    seen: &mut [bool],
-    unescaped: &mut Vec<u8>,
-) -> Result<(), String> {
-    for ((value, field), seen) in values.zip(fields).zip(seen) {
-        *seen |= value.is_some();
-        *field = value.map_or(Ok(Field::Missing), |value| to_field(chunk, value, unescaped))?;
-    }
-    Ok(())
+/// `value` without the whitespace around it.
+pub(super) fn trimmed(chunk: &[u8], value: Range<usize>) -> Range<usize> {
+    let start = value.end - chunk[value.clone()].trim_ascii_start().len();
+    start..start + chunk[value].trim_ascii().len()
 }
 
+/// The valid value at `value`, if there is one.
 #[inline]
-fn to_field(chunk: &[u8], value: Range<usize>, unescaped: &mut Vec<u8>) -> Result<Field, String> {
+pub(super) fn to_field(
+    chunk: &[u8],
+    value: Option<Range<usize>>,
+    unescaped: &mut Vec<u8>,
+) -> Result<Field, String> {
+    let Some(value) = value else { return Ok(Field::Missing) };
     let text = &chunk[value.clone()];
     Ok(match text {
         [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
@@ -202,81 +220,23 @@ fn to_field(chunk: &[u8], value: Range<usize>, unescaped: &mut Vec<u8>) -> Resul
             return Err("the key is an object or array over the limit of 16 MiB".into());
         }
         [b'{' | b'[', ..] => {
-            // Hashing cannot fail, so anything that would make it fail has to show now.
-            Encoder::scoped(Normalization::default(), Spelling::ByType, |encoder| {
-                encode(text, encoder)
-            })
-            .map_err(describe)?;
+            // Hashing cannot fail, so a string that is not Unicode has to show now.
+            let has_escape =
+                || memchr::memchr_iter(b'\\', text).any(|at| text.get(at + 1) == Some(&b'u'));
+            if str::from_utf8(text).is_err() || has_escape() {
+                let encode = |encoder: &mut Encoder| encode(text, &LeftOut::default(), encoder);
+                Encoder::scoped(
+                    Normalization::default(),
+                    Masks::default(),
+                    Spelling::ByType,
+                    encode,
+                )
+                .map_err(describe)?;
+            }
             Field::Json(value.into())
         }
         _ => Field::Text(value.into()),
     })
-}
-
-/// The elements of the valid array at `array`, and of any arrays in it.
-pub(super) fn elements(
-    chunk: &[u8],
-    array: Range<usize>,
-    unescaped: &mut Vec<u8>,
-) -> Result<Vec<Field>, String> {
-    fn find(jiter: &mut Jiter<'_>, peek: Peek, found: &mut Vec<Span>) -> Result<(), JiterError> {
-        let start = jiter.current_index();
-        if peek != Peek::Array {
-            return jiter
-                .known_skip(peek)
-                .map(|()| found.push((start..jiter.current_index()).into()));
-        }
-        let mut item = jiter.known_array()?;
-        while let Some(peek) = item {
-            find(jiter, peek, found)?;
-            item = jiter.array_step()?;
-        }
-        Ok(())
-    }
-    let (mut jiter, mut found) = (parser(&chunk[array.clone()]), Vec::new());
-    jiter.peek().and_then(|peek| find(&mut jiter, peek, &mut found)).map_err(describe)?;
-    let in_chunk = |value: Range<usize>| array.start + value.start..array.start + value.end;
-    found.iter().map(|value| to_field(chunk, in_chunk(value.range()), unescaped)).collect()
-}
-
-/// Writes a JSON value, whose depth the parser has already limited, as a structured key.
-pub(super) fn encode(text: &[u8], encoder: &mut Encoder) -> Result<(), JiterError> {
-    let mut jiter = parser(text);
-    let peek = jiter.peek()?;
-    encode_value(&mut jiter, peek, encoder)
-}
-
-fn encode_value(
-    jiter: &mut Jiter<'_>,
-    peek: Peek,
-    encoder: &mut Encoder,
-) -> Result<(), JiterError> {
-    match peek {
-        Peek::Null => jiter.known_null().map(|()| encoder.null()),
-        Peek::True | Peek::False => jiter.known_bool(peek).map(|value| encoder.boolean(value)),
-        Peek::String => jiter.known_str().map(|text| encoder.text(text)),
-        Peek::Array => encoder.sequence(|encoder| {
-            let mut item = jiter.known_array()?;
-            while let Some(peek) = item {
-                encode_value(jiter, peek, encoder)?;
-                item = jiter.array_step()?;
-            }
-            Ok(())
-        }),
-        Peek::Object => encoder.map(|encoder| {
-            let mut member = jiter.known_object()?;
-            while let Some(name) = member {
-                encoder.text(name);
-                let peek = jiter.peek()?;
-                encode_value(jiter, peek, encoder)?;
-                member = jiter.next_key()?;
-            }
-            Ok(())
-        }),
-        _ => jiter
-            .known_number_bytes(peek)
-            .map(|number| encoder.number(&String::from_utf8_lossy(number))),
-    }
 }
 
 /// Adds the paths of a record's members to `paths`, as far as it can be read.
@@ -287,6 +247,7 @@ pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
     const MAX_NAME_CHARACTERS: usize = 64;
 
     fn list(
+        record: &[u8],
         jiter: &mut Jiter<'_>,
         prefix: &str,
         depth: usize,
@@ -294,8 +255,15 @@ pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
     ) -> Result<(), JiterError> {
         let mut member = jiter.next_object()?;
         while let Some(path) = member.map(|name| format!("{prefix}{name:.MAX_NAME_CHARACTERS$}")) {
-            if jiter.peek()? == Peek::Object && depth < MAX_DEPTH {
-                list(jiter, &format!("{path}."), depth + 1, paths)?;
+            let (peek, start) = (jiter.peek()?, jiter.current_index());
+            let is_of_objects =
+                peek == Peek::Array && record[start + 1..].trim_ascii_start().starts_with(b"{");
+            if peek == Peek::Object && depth < MAX_DEPTH {
+                list(record, jiter, &format!("{path}."), depth + 1, paths)?;
+            } else if is_of_objects && depth < MAX_DEPTH {
+                let first = &record[start + 1..];
+                list(first, &mut parser(first), &format!("{path}[]."), depth + 1, paths)?;
+                jiter.next_skip()?;
             } else {
                 jiter.next_skip()?;
                 if paths.len() < MAX_PATHS && !paths.contains(&path) {
@@ -307,5 +275,5 @@ pub(super) fn list_paths(record: &[u8], paths: &mut Vec<String>) {
         Ok(())
     }
     // This only helps to word another error.
-    let _ = list(&mut parser(record), "", 0, paths);
+    let _ = list(record, &mut parser(record), "", 0, paths);
 }

@@ -24,6 +24,7 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Sampler {
     normalization: Normalization,
+    masks: crate::key::Masks,
     started: Instant,
     seen: HashSet<Box<[u8]>, foldhash::fast::RandomState>,
     keys: KeyList,
@@ -40,6 +41,7 @@ impl Sampler {
     pub fn new(normalization: Normalization) -> Self {
         Self {
             normalization,
+            masks: Default::default(),
             started: Instant::now(),
             seen: HashSet::default(),
             keys: KeyList::default(),
@@ -49,6 +51,12 @@ impl Sampler {
             keyless: 0,
             limit: None,
         }
+    }
+
+    /// Also masks that text.
+    #[must_use]
+    pub fn masks(self, masks: crate::key::Masks) -> Self {
+        Self { masks, ..self }
     }
 
     /// Takes the key of the next record, if it has one, or breaks because the sample is full.
@@ -80,7 +88,7 @@ impl Sampler {
     }
 
     fn keep_encoded(&mut self, encode: impl FnOnce(&mut Encoder)) {
-        Encoder::scoped(self.normalization, Spelling::ByType, |encoder| {
+        Encoder::scoped(self.normalization, self.masks, Spelling::ByType, |encoder| {
             encode(encoder);
             self.keep(encoder.written());
         });
