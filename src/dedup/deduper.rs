@@ -1,7 +1,8 @@
 //! Records in, first sightings out.
 
+mod timed;
+
 use std::fmt;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -222,7 +223,16 @@ impl Deduper {
     pub fn first_seen(&mut self, keys: impl Keys, first: &mut [bool]) {
         check_one_answer_per_key(&keys, first);
         let quarter = self.advance_to_now();
-        self.judge(&keys, quarter, first);
+        for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
+            let (run, allow_missing) =
+                (window(&keys, start..start + first.len()), self.allow_missing);
+            let digests = &mut self.pending.digests;
+            self.state.kinds |= digests
+                .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
+                .kinds();
+            mark_keyless(digests, first);
+            self.judge_pending(quarter, first);
+        }
         self.finish_batch(first);
     }
 
@@ -244,44 +254,16 @@ impl Deduper {
         assert_eq!(keys.size(), times.len(), "there must be one time per key");
         let Some(length) = self.state.rule.window else { return self.first_seen(keys, first) };
         check_one_answer_per_key(&keys, first);
-        self.judge_by_time(length, times, first, |this, positions, quarter, first| {
-            this.judge(&window(&keys, positions.clone()), quarter, &mut first[positions])
-        });
-    }
-
-    /// Has `judge` take each run of records of one quarter, and return how many keys were new.
-    fn judge_by_time(
-        &mut self,
-        length: Duration,
-        times: &[Option<SystemTime>],
-        first: &mut [bool],
-        mut judge: impl FnMut(&mut Self, Range<usize>, i64, &mut [bool]) -> u64,
-    ) {
-        let (before, mut start) = (self.state.timeline.position(), 0);
-        while let Some(&time) = times.get(start) {
-            let quarter = time.map(|time| quarter_of(unix_nanoseconds(time), length));
-            let span = quarter.and_then(|quarter| times_of(quarter, length));
-            let is_alike = |other: &&Option<SystemTime>| {
-                **other == time
-                    || span.as_ref().zip(**other).is_some_and(|(span, it)| span.contains(&it))
-            };
-            let positions = start..start + times[start..].iter().take_while(is_alike).count();
-            if let Some(quarter) = quarter {
-                // Opened before any key is known to be new, so that batching does not matter.
-                let is_late = self.state.generation(quarter, self.expected).is_late;
-                let new_keys = judge(self, positions.clone(), quarter, first);
-                self.state.timeline.pass(quarter, positions.len());
-                if is_late && new_keys > 0 {
-                    self.counts.unjudged += new_keys;
-                    self.first_late_time = self.first_late_time.or(time);
-                }
-            } else {
-                first[positions.clone()].fill(true);
-                self.counts.unjudged += positions.len() as u64;
-            }
-            start = positions.end;
+        let (mut digests, allow_missing) = (Digests::default(), self.allow_missing);
+        for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
+            let positions = start..start + first.len();
+            let run = window(&keys, positions.clone());
+            self.state.kinds |= digests
+                .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
+                .kinds();
+            mark_keyless(&digests, first);
+            self.judge_by_time(&digests, length, &times[positions], first);
         }
-        self.uncommitted |= self.state.timeline.position() != before;
         self.finish_batch(first);
     }
 
@@ -322,16 +304,11 @@ impl Deduper {
         assert_eq!(size, first.len(), "the slice of answers must be as long as the batch of keys");
         let every_key = all.as_ref().unwrap_or(&unknown.digests);
         mark_keyless(every_key, first);
-        let judge_run = |this: &mut Self, positions: Range<usize>, quarter, first: &mut [bool]| {
-            this.pending.digests.copy_from(every_key, positions.clone());
-            let keyless = (positions.len() - this.pending.len()) as u64;
-            this.judge_pending(quarter, first);
-            count_true(&first[positions]) - keyless
-        };
         self.state.kinds |= kinds;
         if let Some((times, length)) = times.zip(self.state.rule.window) {
             assert_eq!(size, times.len(), "there must be one time per key");
-            return self.judge_by_time(length, times, first, judge_run);
+            self.judge_by_time(every_key, length, times, first);
+            return self.finish_batch(first);
         }
         let quarter = self.advance_to_now();
         let still_judges = |asked| self.state.closed(quarter).any(|it| Arc::ptr_eq(it, asked));
@@ -340,7 +317,8 @@ impl Deduper {
             self.judge_pending(quarter, first);
             self.pending = own;
         } else {
-            judge_run(self, 0..size, quarter, first);
+            self.pending.digests.clone_from(every_key);
+            self.judge_pending(quarter, first);
         }
         self.finish_batch(first);
     }
@@ -443,25 +421,6 @@ impl Deduper {
         let quarter = quarter_of(now, length);
         self.state.timeline.move_to(quarter);
         quarter
-    }
-
-    /// Judges records of one quarter, and returns the number of keys that were new.
-    fn judge(&mut self, keys: &impl Keys, quarter: i64, first: &mut [bool]) -> u64 {
-        let mut new_keys = 0;
-        for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
-            let (run, allow_missing) =
-                (window(keys, start..start + first.len()), self.allow_missing);
-            self.state.kinds |= self
-                .pending
-                .digests
-                .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
-                .kinds();
-            let keyless = (first.len() - self.pending.len()) as u64;
-            mark_keyless(&self.pending.digests, first);
-            self.judge_pending(quarter, first);
-            new_keys += count_true(first) - keyless;
-        }
-        new_keys
     }
 
     fn judge_pending(&mut self, quarter: i64, first: &mut [bool]) {

@@ -115,6 +115,23 @@ impl Timeline {
         self.free(|old| has_expired_at(old, quarter) && now - old.used_at >= PATIENCE);
     }
 
+    /// Whether so many `records` of these `quarters` would open no generation, be none of them late,
+    /// and free none that judges any of them.
+    pub(super) fn is_steady_for(
+        &self,
+        quarters: impl Iterator<Item = i64> + Clone,
+        records: usize,
+    ) -> bool {
+        let is_open =
+            |quarter| self.generations.iter().any(|it| it.quarter == quarter && !it.is_late);
+        let may_be_missed = |generation: &Generation| {
+            self.records + records as u64 - generation.used_at >= PATIENCE
+                && quarters.clone().any(|quarter| in_reach(generation.quarter, quarter))
+                && quarters.clone().any(|quarter| has_expired_at(generation, quarter))
+        };
+        quarters.clone().all(is_open) && !self.generations.iter().any(may_be_missed)
+    }
+
     fn touch(&mut self, quarter: i64) {
         self.front = Some(quarter);
         // Not those ahead, or a slow clock would keep all that a fast one has left behind.

@@ -1,5 +1,7 @@
 //! The digests of a batch, kept for work that takes several passes over them.
 
+use std::ops::Range;
+
 use super::group::{DigestSource, Seen};
 use super::hasher::KeyHasher;
 use crate::block::WORDS;
@@ -42,14 +44,22 @@ impl Digests {
         self.length = digests.len();
     }
 
-    /// Starts over with those of `other` that are at `positions`.
-    pub(crate) fn copy_from(&mut self, other: &Self, positions: std::ops::Range<usize>) {
-        let index = |position: usize| other.positions().partition_point(|&it| it < position as u64);
-        let taken = index(positions.start)..index(positions.end);
-        for (ours, theirs) in self.packer(taken.len()).columns.into_iter().zip(&other.columns) {
-            ours[..taken.len()].copy_from_slice(&theirs[taken.clone()]);
+    /// The indices of the digests whose keys are at `positions`.
+    pub(crate) fn indices_at(&self, positions: Range<usize>) -> Range<usize> {
+        let index = |position: usize| self.positions().partition_point(|&it| it < position as u64);
+        index(positions.start)..index(positions.end)
+    }
+
+    /// Starts over with those of `other` at `indices`.
+    pub(crate) fn copy_from(
+        &mut self,
+        other: &Self,
+        indices: impl ExactSizeIterator<Item = usize> + Clone,
+    ) {
+        for (ours, theirs) in self.packer(indices.len()).columns.into_iter().zip(&other.columns) {
+            ours.iter_mut().zip(indices.clone()).for_each(|(word, index)| *word = theirs[index]);
         }
-        self.length = taken.len();
+        self.length = indices.len();
     }
 
     /// Removes the digests for which `unwanted`, which is as long as they are, is true.

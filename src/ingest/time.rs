@@ -63,7 +63,8 @@ impl FromStr for TimeFormat {
                 "no time format {text:?}: {cause}; give a strftime pattern with a date, or unix, unix-ms, unix-us or unix-ns"
             ))
         };
-        let sample = Timestamp::constant(1_700_000_000, 0).to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        let sample =
+            Timestamp::constant(1_700_000_000, 0).to_zoned_datetime(jiff::tz::TimeZone::UTC);
         let written = jiff::fmt::strtime::format(text, &sample).map_err(|error| refuse(&error))?;
         let read = BrokenDownTime::parse(text, written).map_err(|error| refuse(&error))?;
         of_broken_down(read, None).map_err(|_| refuse(&"it has no month and day"))?;
@@ -88,7 +89,7 @@ pub(super) struct Time {
 }
 
 impl Time {
-    #[inline]
+    #[inline(always)]
     fn new(since_1970: SignedDuration, has_year: bool) -> Result<Self, Unreadable> {
         let moved = if since_1970.is_negative() {
             SystemTime::checked_sub
@@ -108,18 +109,24 @@ pub(super) fn is_leap(year: i64) -> bool {
 #[inline]
 pub(super) fn days_since_1970(year: i64, month: u8, day: u8) -> i64 {
     const DAYS_TO_1970: i64 = 719_468;
-    let (year, month) = (year - i64::from(month < 3), (i64::from(month) + 9) % 12);
-    let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
-    365 * year + leap_days + (153 * month + 2) / 5 + i64::from(day) - 1 - DAYS_TO_1970
+    let (year, month) =
+        if month < 3 { (year - 1, u32::from(month) + 9) } else { (year, u32::from(month) - 3) };
+    let centuries = year.div_euclid(100);
+    let leap_days = (year >> 2) - centuries + (centuries >> 2);
+    365 * year + leap_days + i64::from((153 * month + 2) / 5 + u32::from(day)) - 1 - DAYS_TO_1970
 }
 
-#[inline]
+#[inline(always)]
 fn of_stamp(Stamp { year, month, day, seconds, nanoseconds }: Stamp) -> Result<Time, Unreadable> {
     let number = year.unwrap_or(YEAR_OF_YEARLESS);
     if day > 28 && jiff::civil::Date::new(number, month as i8, day as i8).is_err() {
         return Err(NO_TIME);
     }
     let seconds = days_since_1970(number.into(), month, day) * DAY_SECONDS + i64::from(seconds);
+    if let Ok(seconds) = u32::try_from(seconds) {
+        let instant = SystemTime::UNIX_EPOCH + Duration::new(seconds.into(), nanoseconds);
+        return Ok(Time { instant, has_year: year.is_some() });
+    }
     Time::new(SignedDuration::new(seconds, nanoseconds as i32), year.is_some())
 }
 

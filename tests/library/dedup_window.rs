@@ -297,3 +297,23 @@ fn contains_says_what_would_be_dropped_and_changes_nothing() {
     first_seen_at(&mut by_record_time, &[(1, 0), (2, W), (3, W + W / 2)]);
     assert_eq!(known(&by_record_time), [2, 3]);
 }
+
+#[test]
+fn times_that_go_back_and_forth_are_judged_as_one_by_one() {
+    use crate::support::{first_seen_at, random};
+
+    let record = |at: u64| {
+        let behind = [0, 0, 70, 130, 450, 20 * W][random(2, at) as usize % 6];
+        (random(1, at) % [5, 30_000][at as usize % 2], 20 * W + at / 20 - behind)
+    };
+    let records: Vec<_> = (0..60_000).map(record).collect();
+    let [mut whole, mut single] =
+        [(); 2].map(|()| Deduper::options().window(WINDOW).build().unwrap());
+    let one_by_one: Vec<_> =
+        records.iter().flat_map(|&it| first_seen_at(&mut single, &[it])).collect();
+    assert!(first_seen_at(&mut whole, &records) == one_by_one);
+    assert_eq!(
+        (whole.stats().unjudged, whole.stats().keys),
+        (single.stats().unjudged, single.stats().keys)
+    );
+}

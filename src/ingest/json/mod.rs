@@ -11,6 +11,8 @@ use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use wide::u8x16;
+
 use self::shape::Shapes;
 use super::field::Field;
 use crate::key::{Encoder, Masks, Normalization, Spelling};
@@ -189,6 +191,17 @@ fn describe(error: JiterError) -> String {
     format!("not one JSON value on one line: {} at column {}", error.error_type, error.index + 1)
 }
 
+/// Most values are too short to be worth a call of `memchr`.
+#[inline(always)]
+fn has_backslash(text: &[u8]) -> bool {
+    let has =
+        |bytes: &[u8; 16]| u8x16::from_array(*bytes).simd_eq(u8x16::splat(b'\\')).to_bitmask() != 0;
+    match text.last_chunk() {
+        Some(last) => has(last) || text.as_chunks().0.iter().any(has),
+        None => text.iter().fold(false, |any, &byte| any | (byte == b'\\')),
+    }
+}
+
 /// `value` without the whitespace around it.
 pub(super) fn trimmed(chunk: &[u8], value: Range<usize>) -> Range<usize> {
     let start = value.end - chunk[value.clone()].trim_ascii_start().len();
@@ -196,7 +209,7 @@ pub(super) fn trimmed(chunk: &[u8], value: Range<usize>) -> Range<usize> {
 }
 
 /// The valid value at `value`, if there is one.
-#[inline]
+#[inline(always)]
 pub(super) fn to_field(
     chunk: &[u8],
     value: Option<Range<usize>>,
@@ -205,7 +218,7 @@ pub(super) fn to_field(
     let Some(value) = value else { return Ok(Field::Missing) };
     let text = &chunk[value.clone()];
     Ok(match text {
-        [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
+        [b'"', inner @ .., _] if !has_backslash(inner) => {
             Field::Text((value.start + 1..value.end - 1).into())
         }
         [b'"', ..] => {

@@ -34,6 +34,9 @@ fn place_in(names: &[u8], name: [u8; 3]) -> Option<u8> {
     is_named.iter().position(|&known| known == name).map(|index| index as u8 + 1)
 }
 
+const NANOSECONDS_BY_DIGITS: [u32; 9] =
+    [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
+
 const MONTHS: &[u8] = b"JanFebMarAprMayJunJulAugSepOctNovDec";
 const WEEKDAYS: &[u8] = b"MonTueWedThuFriSatSun";
 
@@ -51,7 +54,7 @@ impl Stamp {
     }
 
     /// `2015-10-18T18:01:47Z`, `2015/10/18 18:01:47` or `17/May/2015:10:05:03 +0000`.
-    #[inline]
+    #[inline(always)]
     fn from_date(text: &[u8], start: usize) -> Option<(Self, Range<usize>)> {
         let (year, month, day, length) = match text[start..] {
             [a, b, c, d, mark @ (b'-' | b'/'), m, n, again, e, f, b'T' | b't' | b' ', ..]
@@ -118,7 +121,7 @@ impl Stamp {
                 let kept = &text[fraction.start..fraction.end.min(fraction.start + 9)];
                 let value =
                     kept.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
-                (nanoseconds, end) = (value * 10u32.pow(9 - kept.len() as u32), fraction.end);
+                (nanoseconds, end) = (value * NANOSECONDS_BY_DIGITS[kept.len() - 1], fraction.end);
             }
             _ => {}
         }
