@@ -60,7 +60,9 @@ mod slices;
 pub use arrow::ArrowKeys;
 pub use bulk::Loader;
 pub use count::parse_count;
-pub use dedup::{Clock, DedupOptions, DedupStats, Deduper, GrowingFilter, Screen, Screened};
+pub use dedup::{
+    Clock, DedupOptions, DedupStats, Deduper, GrowingFilter, Keyless, Screen, Screened,
+};
 pub use error::{Error, Result};
 pub use file::{FileType, FilterReader, FilterView, MappedFilter, WriteLock};
 pub use filter::{

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .data import POPPY, TINY_LINES, copy_out, dcso_create, duckdb, poppy_create
+from .data import MASKING_AWK, POPPY, TINY_LINES, copy_out, dcso_create, duckdb, poppy_create
 from .jobs import PRODUCT, Job, Mentions, Records
 from .process import Command, bloomline, command
 
@@ -212,7 +212,31 @@ def _dedup(lines: int) -> Iterator[Case]:
         yield Case(f"dedup/json/{name}", dedup("access.jsonl", options), [by_id])
     yield Case("dedup/csv/file", dedup("access.csv", "--csv id"), [plain])
     yield Case("dedup/fields/file", dedup("access.tsv", "-f 3"), [plain])
+    yield from _dedup_logs(plain)
     yield Case("dedup/tiny/file", dedup("tiny-app.log"), huniq("tiny-app.log"))
+
+
+def _dedup_logs(plain: Job) -> Iterator[Case]:
+    def dedup(options: str, answer: Records | Mentions, file: str = "app.log") -> Job:
+        return Job("Bloomline, plain file", bloomline(f"dedup {options} {file}"), answer)
+
+    by_mawk = Job("mawk", MASKING_AWK, Records("app.log.masked"))
+    yield Case("dedup/masks/num", dedup("--mask num", by_mawk.answer), [by_mawk], 8)
+    yield Case("dedup/masks/all", dedup("--mask all", Mentions("GET")), [by_mawk], 5)
+    jq = Job("jq, deleting only", command("jq -c del(.time) some.jsonl"), Mentions("session"))
+    all_but = dedup("--json . --except time", Mentions("session"), "some.jsonl")
+    yield Case("dedup/json/all-but-time", all_but, [jq], 10)
+    for name, options in (
+        ("log-time", "--log-time --window 1h"),
+        ("words", "-w -f 1-"),
+        ("regex", "--regex req=(.{16})"),
+        ("logfmt", "--logfmt req"),
+        ("repeats", f"--repeats {PRODUCT}"),
+    ):
+        yield Case(f"dedup/lines/{name}", dedup(options, plain.answer), [plain])
+    loud = dedup("", Records("loud.log.firsts", missing=LOST_RECORDS), "loud.log")
+    counted = dedup(f"--repeats {PRODUCT}", loud.answer, "loud.log")
+    yield Case("dedup/loud/repeats", counted, [loud], 1 / 1.3)
 
 
 def _whole_filters() -> Iterator[Case]:

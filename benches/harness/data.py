@@ -12,6 +12,8 @@ RATE = "0.000001"
 TINY_LINES = 1_000
 POPPY = f"poppy -j {os.cpu_count()}"
 
+MASKING_AWK = Command(("mawk", '{k=$0; gsub(/[0-9]+/,"0",k)} !s[k]++', "app.log"))
+
 # Drawing n times from 0.6275 n values gives n / 2 distinct ones.
 VALUES_PER_DRAW = 0.6275
 
@@ -150,6 +152,14 @@ def _printing_recipes(lines: int) -> dict[str, Command]:
         "keys.csv": generate(
             f"SELECT i AS n, md5(i::TEXT) AS id FROM range({lines}) t(i)", "FORMAT csv, HEADER true"
         ),
+        "app.log.masked": MASKING_AWK,
+        "some.jsonl": command(f"head -n {records // 10} access.jsonl"),
+        # Nine in ten lines repeat one of a thousand.
+        "loud.log": generate(
+            f"SELECT {log_line} FROM (SELECT IF(i % 10 = 0, i, draw(i, 11, 1000)) AS e"
+            f" FROM range({lines}) t(i))"
+        ),
+        "loud.log.firsts": Command(("mawk", "!s[$0]++", "loud.log")),
         "keys.nul": command(r"tr '\n' '\0'").reading("keys.txt"),
         "keys.utf16": command("iconv -f UTF-8 -t UTF-16").reading("keys.txt"),
         "keys-even.txt": command("sed -n 2~2p keys.txt"),

@@ -1,7 +1,7 @@
 //! The `Deduper` class, and the deliveries that make a failed sink safe.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bloomline::{Deduper as Engine, Digest, KeyHasher, Keys};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyTypeError, PyValueError};
@@ -30,6 +30,7 @@ enum Window {
 pub struct Deduper {
     state: Shared<State>,
     hasher: KeyHasher,
+    has_window: bool,
 }
 
 struct State {
@@ -92,13 +93,44 @@ impl Deduper {
         Ok(batches)
     }
 
+    /// The time of each of so many `rows`.
+    fn read_times(
+        &self,
+        times: &Bound<'_, PyAny>,
+        rows: usize,
+    ) -> PyResult<Vec<Option<SystemTime>>> {
+        /// NumPy's "not a time".
+        const NAT: i64 = i64::MIN;
+        if !self.has_window {
+            return Err(PyValueError::new_err("times are for a window; give the deduper one"));
+        }
+        let counts =
+            times.py().import("bloomline._values")?.call_method1("microseconds", (times,))?;
+        let counts = counts.cast::<PyBytes>()?.as_bytes().as_chunks().0;
+        if counts.len() != rows {
+            return Err(PyValueError::new_err(format!(
+                "there are {rows} rows, but {} times",
+                counts.len()
+            )));
+        }
+        let time = |&bytes| match i64::from_le_bytes(bytes) {
+            NAT => None,
+            count @ ..0 => UNIX_EPOCH.checked_sub(Duration::from_micros(count.unsigned_abs())),
+            count => UNIX_EPOCH.checked_add(Duration::from_micros(count as u64)),
+        };
+        Ok(counts.iter().map(time).collect())
+    }
+
     /// The mask of first sightings. Given `delivery`, it opens one and adds their digests to it.
     fn judge<'py>(
         &self,
         column: &Bound<'py, PyAny>,
+        times: Option<&Bound<'py, PyAny>>,
         delivery: Option<&mut Vec<Option<Digest>>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, batches) = (column.py(), self.read(column)?);
+        let times =
+            times.map(|times| self.read_times(times, column::rows(&batches))).transpose()?;
         // Judging uses no other thread.
         let effort = Effort::for_keys(column::rows(&batches)).min(Serial);
         column::mask(py, &batches, |mut parts| {
@@ -106,8 +138,14 @@ impl Deduper {
             let reached_limit = self.state.write(py, effort, |state| {
                 let engine = state.engine()?;
                 let was_at_limit = engine.has_hit_memory_limit();
+                let mut times = times.as_deref();
                 for (batch, first) in &mut parts {
-                    with_keys!(*batch, |keys| engine.first_seen(keys, first));
+                    match times.as_mut().and_then(|times| times.split_off(..first.len())) {
+                        Some(times) => {
+                            with_keys!(*batch, |keys| engine.first_seen_at(keys, times, first))
+                        }
+                        None => with_keys!(*batch, |keys| engine.first_seen(keys, first)),
+                    }
                 }
                 let reached_limit = engine.has_hit_memory_limit() && !was_at_limit;
                 if let Some(digests) = delivery {
@@ -159,7 +197,7 @@ impl Deduper {
     #[new]
     #[pyo3(signature = (
         fp_rate = None, *, state = None, window = None, expected_count = None, max_memory = None,
-        key_rule = "", allow_missing = false, **hashing
+        key_rule = "", allow_missing = false, sliding = false, keyless = "pass", **hashing
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
     fn new(
@@ -171,6 +209,8 @@ impl Deduper {
         max_memory: Option<Count>,
         key_rule: &str,
         allow_missing: bool,
+        sliding: bool,
+        keyless: &str,
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let Hashing { hash, seed: None, normalization } = Hashing::parse(hashing)? else {
@@ -179,7 +219,9 @@ impl Deduper {
         let mut options = Engine::options()
             .normalization(normalization)
             .key_rule(key_rule)
-            .allow_missing(allow_missing);
+            .allow_missing(allow_missing)
+            .sliding(sliding)
+            .keyless(keyless.parse().map_err(exception)?);
         if let Some(rate) = fp_rate {
             options = options.rate(rate);
         }
@@ -208,25 +250,36 @@ impl Deduper {
         let engine = engine.map_err(exception)?;
         Ok(Self {
             hasher: *engine.hasher(),
+            has_window: engine.stats().window.is_some(),
             state: Shared::new(State { engine: Some(engine), open_deliveries: 0, file_owner }),
         })
     }
 
     /// A NumPy mask of the rows whose key is new, which are remembered; true for nulls. A call
     /// that raises has remembered none. If the rows cannot be delivered, `refuse` them before a
-    /// retry, or use `deliver`.
-    fn first_seen<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.judge(column, None)
+    /// retry, or use `deliver`. With `times`, the window runs on each row's own.
+    #[pyo3(signature = (column, *, times = None))]
+    fn first_seen<'py>(
+        &self,
+        column: &Bound<'py, PyAny>,
+        times: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.judge(column, times, None)
     }
 
     /// Whether `key` is new, which is then remembered; true for a null.
-    #[pyo3(signature = (key, /))]
-    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+    #[pyo3(signature = (key, /, *, time = None))]
+    fn add(&self, key: &Bound<'_, PyAny>, time: Option<&Bound<'_, PyAny>>) -> PyResult<bool> {
         let (py, digest) = (key.py(), self.digest(key)?);
+        let times =
+            time.map(|time| self.read_times(PyTuple::new(py, [time])?.as_any(), 1)).transpose()?;
         let (is_first, reached_limit) = self.state.write(py, Brief, |state| {
             let (engine, mut first) = (state.engine()?, [false]);
             let was_at_limit = engine.has_hit_memory_limit();
-            engine.first_seen([digest], &mut first);
+            match times {
+                Some(times) => engine.first_seen_at([digest], &times, &mut first),
+                None => engine.first_seen([digest], &mut first),
+            }
             PyResult::Ok((first[0], engine.has_hit_memory_limit() && !was_at_limit))
         })?;
         // If the warning is made to raise, the key is still new, since there was no room to learn it.
@@ -260,8 +313,9 @@ impl Deduper {
 
     /// A context manager that gives the mask of `first_seen`, and refuses its rows if the block
     /// raises, so that a retry loses no record.
-    fn deliver(this: Py<Self>, column: Py<PyAny>) -> Delivery {
-        Delivery { deduper: this, column: Some(column), firsts: None }
+    #[pyo3(signature = (column, *, times = None))]
+    fn deliver(this: Py<Self>, column: Py<PyAny>, times: Option<Py<PyAny>>) -> Delivery {
+        Delivery { deduper: this, column: Some(column), times, firsts: None }
     }
 
     /// Saves the state atomically, if it has a file; nothing else does. Call it only when the
@@ -289,6 +343,7 @@ impl Deduper {
         dict.set_item("read", stats.read)?;
         dict.set_item("emitted", stats.emitted)?;
         dict.set_item("dropped", stats.dropped)?;
+        dict.set_item("late", stats.late)?;
         dict.set_item("unlearned", stats.unlearned)?;
         dict.set_item("expected_lost", stats.expected_lost)?;
         dict.set_item("keys", stats.keys)?;
@@ -317,6 +372,7 @@ impl Deduper {
 pub struct Delivery {
     deduper: Py<Deduper>,
     column: Option<Py<PyAny>>,
+    times: Option<Py<PyAny>>,
     /// Digests rather than the column and the mask, both of which the block may change.
     firsts: Option<Vec<Option<Digest>>>,
 }
@@ -326,7 +382,8 @@ impl Delivery {
     fn __enter__<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let used = || PyRuntimeError::new_err("a delivery is used once; call deliver() again");
         let (column, mut firsts) = (self.column.take().ok_or_else(used)?, Vec::new());
-        let mask = self.deduper.get().judge(column.bind(py), Some(&mut firsts))?;
+        let times = self.times.as_ref().map(|times| times.bind(py));
+        let mask = self.deduper.get().judge(column.bind(py), times, Some(&mut firsts))?;
         self.firsts = Some(firsts);
         Ok(mask)
     }

@@ -1,7 +1,8 @@
 import signal
 import time
 import warnings
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -155,3 +156,27 @@ def test_single_keys_are_judged_as_a_column_of_them_is():
     assert deduper.stats()["read"] == len(keys)
     with pytest.warns(RuntimeWarning, match="max_memory"):
         assert Deduper(max_memory=1).add("a")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [list, pa.array, pl.Series, pd.Series, lambda times: [it and it.timestamp() for it in times]],
+)
+def test_a_window_runs_on_record_times_in_any_container(column):
+    start = datetime(2024, 1, 2, tzinfo=ZoneInfo("Asia/Tokyo"))
+    times = column([*(start + timedelta(days=days) for days in [0, 20, 40, 80]), None])
+    for sliding, expected in [(False, [1, 0, 1, 1, 1]), (True, [1, 0, 0, 1, 1])]:
+        deduper = Deduper(window=timedelta(days=30), sliding=sliding)
+        assert deduper.first_seen(["a"] * 5, times=times).tolist() == expected
+        assert not deduper.add("a", time=start + timedelta(days=81))
+
+
+def test_bad_times_are_refused_and_keyless_rows_can_be_dropped():
+    deduper = Deduper(window=60, keyless="drop")
+    for times in [[7], [date(2024, 1, 2)], np.array(["2024-01-02"], "M8[D]"), ["2024-01-02"]]:
+        with pytest.raises(TypeError, match="datetimes"):
+            deduper.first_seen(["a"], times=times)
+    with pytest.raises(ValueError, match="2 rows"):
+        deduper.first_seen(["a", "b"], times=[1.7e9])
+    with deduper.deliver(["a", None, ("b", None)], times=[1.7e9] * 3) as first:
+        assert first.tolist() == [True, False, False]

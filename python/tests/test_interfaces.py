@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from bloomline import BloomFilter
 
@@ -27,7 +28,7 @@ KEYS = {
 
 
 def cargo_run(folder, *arguments, lines=()):
-    command = ["cargo", "run", "--quiet", "--locked", "--", *map(str, arguments)]
+    command = ["cargo", "run", "--quiet", "--locked", "--all-features", "--", *map(str, arguments)]
     text = "".join(f"{line}\n" for line in lines)
     return subprocess.check_output(command, cwd=folder, input=text, encoding="utf-8").splitlines()
 
@@ -85,3 +86,13 @@ def test_a_compound_key_is_found_in_either_direction_however_it_is_composed(tmp_
         assert built.contains_many(column).tolist() == [True, False]
     BloomFilter.from_keys([pair]).save(path)
     assert cargo_run(ROOT, "query", path, "-f", "1,2", "-c", lines=["\t".join(pair)]) == ["1"]
+
+
+def test_the_prometheus_client_reads_the_metrics(tmp_path):
+    path = tmp_path / 'a "b\\.prom'
+    cargo_run(ROOT, "dedup", "--metrics", path, "--state", tmp_path / "s", lines="aba")
+    samples = [
+        it for family in text_string_to_metric_families(path.read_text()) for it in family.samples
+    ]
+    assert {it.labels["name"] for it in samples} == {path.stem} and len(samples) == 11
+    assert {it.name: it.value for it in samples}["bloomline_records_dropped_total"] == 1

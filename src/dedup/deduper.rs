@@ -17,7 +17,7 @@ use crate::bulk::lock;
 use crate::error::Result;
 use crate::file::WriteLock;
 use crate::hash::{Digests, Hashing, KeyHasher};
-use crate::key::{Each, Key, Keys, Kinds, Masks, unix_nanoseconds, window};
+use crate::key::{Each, Key, Keys, Kinds, unix_nanoseconds, window};
 use crate::probe::check_one_answer_per_key;
 
 /// The current rate is worked out again after the keys held have grown by one part in this many.
@@ -25,6 +25,14 @@ const RATE_REFRESH_PARTS: u64 = 64;
 
 /// So few keys would wait for each stage's miss in turn, unless all are started at once.
 const FEW_KEYS: usize = 4;
+
+/// See [`DedupOptions`](super::DedupOptions).
+#[derive(Clone, Copy)]
+pub(super) struct Judging {
+    pub(super) allow_missing: bool,
+    pub(super) is_sliding: bool,
+    pub(super) drops_keyless: bool,
+}
 
 /// Tells the first sighting of each key from its repeats, in bounded memory, for as long as a
 /// stream lasts. A new key is taken for a repeat at most at the rate asked; anything that cannot
@@ -51,7 +59,7 @@ pub struct Deduper {
     state: State,
     hasher: KeyHasher,
     clock: Mutex<Box<dyn Clock>>,
-    allow_missing: bool,
+    judging: Judging,
     expected: Option<u64>,
     limit: MemoryLimit,
     store: Option<WriteLock>,
@@ -76,6 +84,7 @@ struct Counts {
     read: u64,
     emitted: u64,
     unjudged: u64,
+    late: u64,
     unlearned: u64,
     /// The expected losses among all emitted records but the last `unrated`.
     expected_lost: f64,
@@ -94,6 +103,8 @@ pub struct DedupStats {
     pub dropped: u64,
     /// Records that passed because they had no time, or one too late to judge.
     pub unjudged: u64,
+    /// Of those, the ones that had a time, but came more than a window behind the stream.
+    pub late: u64,
     /// Records that passed without being learned, because memory was at its limit.
     pub unlearned: u64,
     /// The expected number of new records that were dropped by mistake.
@@ -129,6 +140,7 @@ impl DedupStats {
             emitted: counts.emitted,
             dropped: counts.read - counts.emitted,
             unjudged: counts.unjudged,
+            late: counts.late,
             unlearned: counts.unlearned,
             expected_lost: counts.expected_lost + counts.unrated as f64 * current_rate,
             keys: state.timeline.sum(Stages::count),
@@ -146,8 +158,7 @@ impl DedupStats {
 impl Deduper {
     pub(super) fn start(
         state: State,
-        masks: Masks,
-        allow_missing: bool,
+        judging: Judging,
         expected: Option<u64>,
         limit: MemoryLimit,
         clock: Box<dyn Clock>,
@@ -156,12 +167,12 @@ impl Deduper {
         // A window's keys are spread over its four quarters.
         let expected = expected
             .map(|count| if state.rule.window.is_some() { count.div_ceil(4) } else { count });
-        let hasher = Hashing { masks, ..state.rule.hashing }.hasher()?;
+        let hasher = Hashing { masks: state.rule.masks, ..state.rule.hashing }.hasher()?;
         Ok(Self {
             state,
             hasher,
             clock: Mutex::new(clock),
-            allow_missing,
+            judging,
             expected,
             limit,
             store,
@@ -190,7 +201,7 @@ impl Deduper {
     /// the window runs on record times, now is the time of the last record.
     pub fn contains(&self, key: impl Key) -> bool {
         let digest = self.hasher.digest(key);
-        digest.parts.identify(self.allow_missing)
+        digest.parts.identify(self.judging.allow_missing)
             && self.quarter_now().is_some_and(|quarter| self.state.contains(digest, quarter))
     }
 
@@ -203,9 +214,13 @@ impl Deduper {
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
         check_one_answer_per_key(&keys, found);
         match self.quarter_now() {
-            Some(quarter) => {
-                self.state.contains_batch(&self.hasher, keys, self.allow_missing, quarter, found)
-            }
+            Some(quarter) => self.state.contains_batch(
+                &self.hasher,
+                keys,
+                self.judging.allow_missing,
+                quarter,
+                found,
+            ),
             None => found.fill(false),
         }
     }
@@ -225,12 +240,12 @@ impl Deduper {
         let quarter = self.advance_to_now();
         for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
             let (run, allow_missing) =
-                (window(&keys, start..start + first.len()), self.allow_missing);
+                (window(&keys, start..start + first.len()), self.judging.allow_missing);
             let digests = &mut self.pending.digests;
             self.state.kinds |= digests
                 .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
                 .kinds();
-            mark_keyless(digests, first);
+            self.judging.mark_keyless(digests, first);
             self.judge_pending(quarter, first);
         }
         self.finish_batch(first);
@@ -254,14 +269,14 @@ impl Deduper {
         assert_eq!(keys.size(), times.len(), "there must be one time per key");
         let Some(length) = self.state.rule.window else { return self.first_seen(keys, first) };
         check_one_answer_per_key(&keys, first);
-        let (mut digests, allow_missing) = (Digests::default(), self.allow_missing);
+        let (mut digests, allow_missing) = (Digests::default(), self.judging.allow_missing);
         for (start, first) in (0..).step_by(RUN_KEYS).zip(first.chunks_mut(RUN_KEYS)) {
             let positions = start..start + first.len();
             let run = window(&keys, positions.clone());
             self.state.kinds |= digests
                 .refill::<false>(&self.hasher, run, |parts| parts.identify(allow_missing))
                 .kinds();
-            mark_keyless(&digests, first);
+            self.judging.mark_keyless(&digests, first);
             self.judge_by_time(&digests, length, &times[positions], first);
         }
         self.finish_batch(first);
@@ -276,7 +291,7 @@ impl Deduper {
     pub fn screen(&self) -> Screen {
         let screen = Screen {
             hasher: self.hasher,
-            allow_missing: self.allow_missing,
+            allow_missing: self.judging.allow_missing,
             closed: self.closed.clone(),
         };
         self.update_screens();
@@ -296,14 +311,15 @@ impl Deduper {
         times: Option<&[Option<SystemTime>]>,
         first: &mut [bool],
     ) {
-        let Screened { hasher, size, kinds, unknown, all } = batch;
+        let Screened { hasher, size, kinds, unknown, all, passing } = batch;
         assert!(
             hasher.hashing() == self.hasher.hashing(),
             "the batch was screened for another deduper"
         );
         assert_eq!(size, first.len(), "the slice of answers must be as long as the batch of keys");
         let every_key = all.as_ref().unwrap_or(&unknown.digests);
-        mark_keyless(every_key, first);
+        self.judging.mark_keyless(every_key, first);
+        passing.iter().for_each(|&position| first[position as usize] = true);
         self.state.kinds |= kinds;
         if let Some((times, length)) = times.zip(self.state.rule.window) {
             assert_eq!(size, times.len(), "there must be one time per key");
@@ -311,7 +327,9 @@ impl Deduper {
             return self.finish_batch(first);
         }
         let quarter = self.advance_to_now();
-        let still_judges = |asked| self.state.closed(quarter).any(|it| Arc::ptr_eq(it, asked));
+        let still_judges = |asked| {
+            self.state.closed(quarter, self.judging.is_sliding).any(|it| Arc::ptr_eq(it, asked))
+        };
         if self.state.refused.is_empty() && unknown.asked.iter().all(still_judges) {
             let own = std::mem::replace(&mut self.pending, unknown);
             self.judge_pending(quarter, first);
@@ -330,8 +348,12 @@ impl Deduper {
         }
         let has_own_clock = self.state.rule.window.is_none() || self.state.latest_arrival.is_some();
         let quarter = self.state.timeline.position().front.unwrap_or(0);
-        *lock(&self.closed) =
-            self.state.closed(quarter).filter(|_| has_own_clock).cloned().collect();
+        *lock(&self.closed) = self
+            .state
+            .closed(quarter, self.judging.is_sliding)
+            .filter(|_| has_own_clock)
+            .cloned()
+            .collect();
     }
 
     /// The time of the first record that came more than a window behind the stream, too late to be
@@ -350,7 +372,7 @@ impl Deduper {
     pub fn refuse(&mut self, keys: impl Keys, first: &[bool]) {
         check_one_answer_per_key(&keys, first);
         self.hasher.for_each_digest(keys, |position, digest, parts| {
-            if first[position] && parts.identify(self.allow_missing) {
+            if first[position] && parts.identify(self.judging.allow_missing) {
                 self.state.refused.add(digest);
                 self.uncommitted = true;
             }
@@ -373,12 +395,15 @@ impl Deduper {
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    /// Saves the state atomically, if it has a file and has learned anything. Nothing else ever
+    /// Saves the state atomically, if it has a file that is new or behind. Nothing else ever
     /// saves it. Call this only when the sink holds every record so far, since after a restart
     /// their keys count as seen.
     pub fn commit(&mut self) -> Result<()> {
-        if let Some(lock) = self.store.as_ref().filter(|_| self.uncommitted) {
+        if let Some(lock) =
+            self.store.as_ref().filter(|_| self.uncommitted || !self.state.is_stored)
+        {
             self.state.save(lock)?;
+            self.state.is_stored = true;
         }
         self.uncommitted = false;
         Ok(())
@@ -441,8 +466,12 @@ impl Deduper {
                 is_owed
             }));
         }
-        state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
-        self.learn_pending(quarter, first);
+        if self.judging.is_sliding {
+            self.learn_every_sighting(quarter, first);
+        } else {
+            state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
+            self.learn_pending(quarter, first);
+        }
         if !owed.is_empty() {
             // They are emitted now, so their window starts now.
             self.pending.digests.reset(&owed);
@@ -450,6 +479,19 @@ impl Deduper {
             owed.iter().for_each(|&(position, _)| first[position] = true);
             self.uncommitted = true;
         }
+    }
+
+    /// Learns each pending key in this quarter. Those that are new to it are first unless another has them.
+    fn learn_every_sighting(&mut self, quarter: i64, first: &mut [bool]) {
+        let seen = self.pending.digests.compacted();
+        self.learn_pending(quarter, first);
+        let Self { state, pending, .. } = self;
+        let new: Vec<_> =
+            (0..seen.len()).filter(|&index| first[seen.positions()[index] as usize]).collect();
+        pending.digests.copy_from(&seen, new.iter().copied());
+        pending.mark(first, false);
+        state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
+        pending.mark(first, true);
     }
 
     fn learn_pending(&mut self, quarter: i64, first: &mut [bool]) {
@@ -493,11 +535,14 @@ impl Deduper {
     }
 }
 
-/// Makes `first` true at the positions that have no key, and false at the others.
-fn mark_keyless(keys: &Digests, first: &mut [bool]) {
-    first.fill(keys.len() < first.len());
-    if keys.len() < first.len() {
-        keys.positions().iter().for_each(|&position| first[position as usize] = false);
+impl Judging {
+    /// Writes the answer at the positions that have no key, and false at the others.
+    fn mark_keyless(self, keys: &Digests, first: &mut [bool]) {
+        let passes_some = keys.len() < first.len() && !self.drops_keyless;
+        first.fill(passes_some);
+        if passes_some {
+            keys.positions().iter().for_each(|&position| first[position as usize] = false);
+        }
     }
 }
 

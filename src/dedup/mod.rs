@@ -14,5 +14,5 @@ mod window;
 pub use clock::Clock;
 pub use deduper::{DedupStats, Deduper};
 pub use growing::GrowingFilter;
-pub use options::DedupOptions;
+pub use options::{DedupOptions, Keyless};
 pub use screen::{Screen, Screened};

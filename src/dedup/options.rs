@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::clock::{Clock, system_clock};
-use super::deduper::{Deduper, MemoryLimit};
+use super::deduper::{Deduper, Judging, MemoryLimit};
 use super::state::{Rule, State};
 use crate::error::{Error, Result};
 use crate::file::FileType;
@@ -19,6 +19,30 @@ use crate::machine::{SystemMemory, check_available_memory};
 /// The rate of a [`Deduper`] that is given none: one new record in a billion may be dropped.
 const DEFAULT_DEDUP_RATE: f64 = 1e-9;
 
+/// What becomes of a record that has no key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keyless {
+    /// It is always a first sighting.
+    #[default]
+    Pass,
+    /// It never is.
+    Drop,
+}
+
+impl std::str::FromStr for Keyless {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "pass" => Ok(Self::Pass),
+            "drop" => Ok(Self::Drop),
+            _ => {
+                Err(Error::InvalidParameter(format!("keyless records pass or drop, not {name:?}")))
+            }
+        }
+    }
+}
+
 /// The settings of a [`Deduper`]; see [`Deduper::options`].
 #[derive(Default)]
 #[must_use]
@@ -29,6 +53,8 @@ pub struct DedupOptions {
     masks: Masks,
     window: Option<Duration>,
     key_rule: String,
+    is_sliding: bool,
+    keyless: Keyless,
     allow_missing: bool,
     expected: Option<u64>,
     max_memory: Option<u64>,
@@ -39,6 +65,12 @@ impl Deduper {
     /// The default settings: a rate of 1e-9, no window and no count.
     pub fn options() -> DedupOptions {
         DedupOptions::default()
+    }
+
+    /// A deduper in memory that knows what the state at `path` does, with its settings, for
+    /// [`contains`](Self::contains). It takes no lock and saves nothing, so the state may be in use.
+    pub fn copy_of_state(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().allow_missing(true).start(State::load(path.as_ref())?, None)
     }
 }
 
@@ -64,11 +96,26 @@ impl DedupOptions {
         Self { masks, ..self }
     }
 
+    /// Counts the window from when a key was last seen rather than emitted, so that a key passes only
+    /// after a whole window without it. It is saved as a part of the [key rule](Self::key_rule).
+    pub fn sliding(self, is_sliding: bool) -> Self {
+        Self { is_sliding, ..self }
+    }
+
+    /// What becomes of a record that has no key, or a [missing part](Self::allow_missing).
+    pub fn keyless(self, keyless: Keyless) -> Self {
+        Self { keyless, ..self }
+    }
+
+    /// A state relies on the pattern of the masks standing last.
     fn whole_key_rule(&self) -> String {
-        match self.masks.is_empty() {
-            true => self.key_rule.clone(),
-            false => format!("{}, masking {}", self.key_rule, self.masks),
-        }
+        let masking = (!self.masks.is_empty()).then(|| format!(", masking {}", self.masks));
+        [
+            self.key_rule.as_str(),
+            if self.is_sliding { ", sliding" } else { "" },
+            &masking.unwrap_or_default(),
+        ]
+        .concat()
     }
 
     /// Suppress a key for at least `window`, and at most 1.25 times it, after it was last emitted.
@@ -129,8 +176,11 @@ impl DedupOptions {
                 ));
             }
             let saved = State::load(path)?;
-            self.check_resumes(&saved.rule, path)?;
-            saved
+            match self.check_resumes(&saved.rule, path) {
+                // Such as that of a run which failed on a misspelt field.
+                Err(_) if saved.is_unused() => fresh,
+                outcome => outcome.map(|()| saved)?,
+            }
         } else {
             fresh
         };
@@ -146,11 +196,19 @@ impl DedupOptions {
                 "the window must be longer than zero and at most 584 years".into(),
             ));
         }
+        if self.is_sliding && self.window.is_none() {
+            return Err(Error::InvalidParameter("only a window can be sliding; give one".into()));
+        }
         let (algorithm, seed) = (self.hash.unwrap_or_default(), random_seed()?);
-        // Stages only ever get digests, so they need no masks.
         let hashing =
             Hashing { algorithm, seed, normalization: self.normalization, ..Hashing::default() };
-        Ok(State::new(Rule { hashing, rate, window: self.window, key_rule: self.whole_key_rule() }))
+        Ok(State::new(Rule {
+            hashing,
+            masks: self.masks,
+            rate,
+            window: self.window,
+            key_rule: self.whole_key_rule(),
+        }))
     }
 
     fn check_resumes(&self, saved: &Rule, path: &Path) -> Result<()> {
@@ -192,8 +250,11 @@ impl DedupOptions {
         };
         Deduper::start(
             state,
-            self.masks,
-            self.allow_missing,
+            Judging {
+                allow_missing: self.allow_missing,
+                is_sliding: self.is_sliding,
+                drops_keyless: self.keyless == Keyless::Drop,
+            },
             self.expected,
             limit,
             self.clock.unwrap_or_else(|| Box::new(system_clock())),

@@ -20,7 +20,7 @@ use crate::file::format::{
 use crate::file::{WriteLock, replace, with_stored};
 use crate::filter::BloomFilter;
 use crate::hash::{Hashing, KeyHasher};
-use crate::key::{Digest, Keys, Kind, Kinds};
+use crate::key::{Digest, Keys, Kind, Kinds, Masks};
 use crate::layout::check_rate;
 
 /// Stands for "none" in a field that holds a time.
@@ -29,7 +29,9 @@ const NO_TIME: i64 = i64::MIN;
 /// The settings that a state was written with.
 #[derive(Debug)]
 pub(super) struct Rule {
+    /// That of its stages, which only ever get digests and so have no masks.
     pub(super) hashing: Hashing,
+    pub(super) masks: Masks,
     pub(super) rate: f64,
     pub(super) window: Option<Duration>,
     pub(super) key_rule: String,
@@ -55,6 +57,8 @@ pub(super) struct State {
     /// The latest arrival time, in nanoseconds since 1970.
     pub(super) latest_arrival: Option<i64>,
     pub(super) refused: Refused,
+    /// Whether it was read from a file, or has been written to one.
+    pub(super) is_stored: bool,
 }
 
 plain_data! {
@@ -99,7 +103,13 @@ impl State {
             timeline: Timeline::default(),
             latest_arrival: None,
             refused: Refused::default(),
+            is_stored: false,
         }
+    }
+
+    /// Whether it has never been given a key.
+    pub(super) fn is_unused(&self) -> bool {
+        self.kinds.is_empty() && self.timeline.generations.is_empty()
     }
 
     /// The generation of `quarter`, opened if need be for about `expected` keys.
@@ -143,10 +153,16 @@ impl State {
         }
     }
 
-    /// The filters that judge a record of `quarter` and will take no more keys, newest first.
-    pub(super) fn closed(&self, quarter: i64) -> impl Iterator<Item = &Arc<BloomFilter>> {
-        let judges =
-            self.timeline.generations.iter().rev().filter(move |it| in_reach(it.quarter, quarter));
+    /// The filters that judge a record of `quarter` and will take no more keys, newest first. Under
+    /// a sliding window a key that only another generation has is still to be learned.
+    pub(super) fn closed(
+        &self,
+        quarter: i64,
+        is_sliding: bool,
+    ) -> impl Iterator<Item = &Arc<BloomFilter>> {
+        let settles =
+            move |own: i64| if is_sliding { own == quarter } else { in_reach(own, quarter) };
+        let judges = self.timeline.generations.iter().rev().filter(move |it| settles(it.quarter));
         judges.flat_map(move |generation| {
             // Arrival time never returns to an earlier generation, but a record's own time may.
             let is_past = generation.quarter < quarter && self.latest_arrival.is_some();
@@ -198,7 +214,7 @@ impl State {
         ];
         let Position { front, idle_records } = self.timeline.position();
         let fields = StateFields {
-            hashing: HashingFields::new(self.rule.hashing, self.kinds),
+            hashing: HashingFields::new(self.rule.hashing, self.kinds).with_masks(self.rule.masks),
             rate: self.rule.rate,
             window_nanoseconds: self.rule.window.map_or(0, |window| window.as_nanos() as u64),
             front: front.unwrap_or(NO_TIME),
@@ -240,8 +256,9 @@ impl State {
             .then(|| Duration::from_nanos(fields.window_nanoseconds));
         let key_rule =
             String::from_utf8(key_rule).map_err(|_| stored.damaged("its key rule is not text"))?;
-        let mut state = Self::new(Rule { hashing, rate: fields.rate, window, key_rule });
-        state.kinds = kinds;
+        let masks = fields.hashing.masks(&key_rule).map_err(|error| stored.damaged(error))?;
+        let mut state = Self::new(Rule { hashing, masks, rate: fields.rate, window, key_rule });
+        (state.kinds, state.is_stored) = (kinds, true);
         state.refused = refused.into();
         state.latest_arrival = (fields.latest_arrival != NO_TIME).then_some(fields.latest_arrival);
         let generations = || listed.chunk_by(|a, b| a.quarter == b.quarter);

@@ -206,7 +206,10 @@ plain_data! {
         hash: u8,
         normalization: u8,
         kinds: u8,
-        unused: [u8; 5],
+        /// In a state only, whose key rule ends with the pattern and a slash.
+        mask_kinds: u8,
+        pattern_bytes: u16,
+        unused: u16,
     }
 }
 
@@ -217,8 +220,21 @@ impl HashingFields {
             hash: hashing.algorithm as u8,
             normalization: hashing.normalization.to_bits(),
             kinds: kinds.0,
-            unused: [0; 5],
+            mask_kinds: 0,
+            pattern_bytes: 0,
+            unused: 0,
         }
+    }
+
+    pub(crate) fn with_masks(self, masks: Masks) -> Self {
+        let (mask_kinds, pattern) = masks.to_stored();
+        Self { mask_kinds, pattern_bytes: pattern.len() as u16, ..self }
+    }
+
+    pub(crate) fn masks(&self, key_rule: &str) -> Result<Masks> {
+        let rule = key_rule.strip_suffix('/').unwrap_or_default();
+        let pattern = rule.get(rule.len().saturating_sub(self.pattern_bytes.into())..);
+        Masks::from_stored(self.mask_kinds, pattern.unwrap_or_default())
     }
 
     pub(crate) fn decode(&self, stored: &Stored<'_>) -> Result<(Hashing, Kinds)> {

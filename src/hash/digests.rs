@@ -62,6 +62,13 @@ impl Digests {
         self.length = indices.len();
     }
 
+    /// A copy with no spare room.
+    pub(crate) fn compacted(&self) -> Self {
+        let mut copy = Self::default();
+        copy.copy_from(self, 0..self.length);
+        copy
+    }
+
     /// Removes the digests for which `unwanted`, which is as long as they are, is true.
     pub(crate) fn remove(&mut self, backend: Backend, unwanted: &[bool]) {
         self.length = backend.run(Remove { packer: self.packer(self.length), unwanted });

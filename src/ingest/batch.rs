@@ -11,6 +11,24 @@ use super::wording::excerpt;
 use crate::error::{Error, Result};
 use crate::key::{Canonical, Decimal, Eight, Encoder, Key, Keys, Value};
 
+/// What a run read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Records of every sort, but not CSV headers.
+    pub records: u64,
+    /// Blank lines and empty rows that were given no key.
+    pub blank: u64,
+    /// Other records with no key, the malformed among them.
+    pub no_key: u64,
+    /// Records that could not be parsed.
+    pub malformed: u64,
+    /// The further keys that records gave. See [`Batch::elements`].
+    pub elements: u64,
+    /// The bytes of the records, after decompression.
+    pub bytes: u64,
+}
+
 /// Neighbouring records of one input, and their keys.
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -21,6 +39,7 @@ pub struct Batch {
     /// Known only once the batches before it have been parsed.
     pub(super) first_line: u64,
     pub(super) parsed: Parsed,
+    pub(super) read_so_far: Summary,
     /// In the place of a chunk, for Parquet.
     #[cfg(feature = "parquet")]
     pub(super) rows: Option<Rows>,
@@ -137,6 +156,7 @@ impl Batch {
 
     /// The indices of the CSV rows that follow a stray quote, and may be the lines of one cell.
     /// They have keys, so that none is missed, but dropping one as a repeat could spoil that cell.
+    /// Also of the lines that go on with a record that is not there, which have none.
     pub fn doubtful(&self) -> &[u32] {
         &self.parsed.doubtful
     }
@@ -157,6 +177,11 @@ impl Batch {
     /// the sink, not yet in a worker.
     pub fn times(&self) -> &[Option<SystemTime>] {
         &self.parsed.times
+    }
+
+    /// In the sink, what the run has read up to the end of this batch.
+    pub fn read_so_far(&self) -> Summary {
+        self.read_so_far
     }
 
     /// How many stored bytes of all the inputs had been read when this batch was cut.

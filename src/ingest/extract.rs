@@ -219,8 +219,11 @@ impl Records<'_> {
         for Cut { role, content, end, inner_lines } in rule.cut(chunk) {
             match role {
                 Role::Start => visit(self, content, end, inner_lines > 0),
-                Role::Continuation if !content.is_empty() => self.without_key(end),
-                _ => self.blank(end),
+                Role::Continuation => {
+                    self.parsed.doubtful.push(self.parsed.ends.len() as u32);
+                    if content.is_empty() { self.blank(end) } else { self.without_key(end) }
+                }
+                Role::Comment => self.blank(end),
             }
             self.parsed.lines += inner_lines;
         }

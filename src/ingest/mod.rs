@@ -60,10 +60,9 @@ mod typed;
 mod wording;
 mod years;
 
-pub use batch::Batch;
+pub use batch::{Batch, Summary};
 pub use csv::CsvHeader;
 pub use pipeline::{Event, Ingest};
 pub use rule::{Fields, KindRule, Quotes, Rule};
 pub use source::Source;
-pub use tally::Summary;
 pub use time::TimeFormat;

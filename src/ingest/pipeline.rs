@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, bounded, select};
 
-use super::batch::Batch;
+use super::batch::{Batch, Summary};
 use super::chunks::Fault;
 use super::csv::CsvHeader;
 use super::extract::Extractor;
@@ -16,7 +16,7 @@ use super::parts::Parts;
 use super::reader::{Item, Job, Readers};
 use super::rule::{Fields, Rule};
 use super::source::{Source, Watch};
-use super::tally::{Summary, Survey, Tally};
+use super::tally::{Survey, Tally};
 use super::turns::Turns;
 use crate::error::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use memchr::memmem;
 
-use super::batch::Batch;
+use super::batch::{Batch, Summary};
 use super::chunks::Fault;
 use super::json;
 use super::pick::Logfmt;
@@ -13,24 +13,6 @@ use super::rule::{Fields, KindRule, Rule};
 use super::wording::{excerpt, list_names};
 use super::years::Years;
 use crate::error::{Error, Result};
-
-/// What a run read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Records of every sort, but not CSV headers.
-    pub records: u64,
-    /// Blank lines and empty rows that were given no key.
-    pub blank: u64,
-    /// Other records with no key, the malformed among them.
-    pub no_key: u64,
-    /// Records that could not be parsed.
-    pub malformed: u64,
-    /// The further keys that records gave. See [`Batch::elements`].
-    pub elements: u64,
-    /// The bytes of the records, after decompression.
-    pub bytes: u64,
-}
 
 /// Notes on a batch that a worker takes before the caller's function can use the batch up.
 pub(super) struct Survey {
@@ -129,7 +111,7 @@ impl Tally {
             self.first_malformed.take().or_else(|| batch.check_well_formed().err());
         self.first_timeless =
             self.first_timeless.take().or_else(|| batch.error_at(&parsed.first_timeless));
-        self.holding = None;
+        (self.holding, batch.read_so_far) = (None, self.summary);
     }
 
     pub(super) fn error(&self, origin: &str, fault: Fault) -> Error {

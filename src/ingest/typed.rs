@@ -1,6 +1,6 @@
 //! Reading the text of a field as the type that a filter holds in its place.
 
-use super::rule::{Fields, Rule};
+use super::rule::{Fields, KindRule, Rule};
 use super::time;
 use crate::error::{Error, Result};
 use crate::key::{Decimal, Encoder, Kind, Scaled, Shape, Sort, Sorts, TYPES};
@@ -66,6 +66,20 @@ impl Rule {
             self.types = places.into_iter().map(FieldType).collect();
         }
         Ok(())
+    }
+
+    /// Whether it gives the keys that `other` does, which is the same rule fitted to another filter.
+    pub fn gives_keys_of(&self, other: &Self) -> bool {
+        let types = |rule: &Self| {
+            let reading = |it: &FieldType| {
+                (TYPES.map(|(sorts, _)| it.0.has(sorts)), it.has_nulls(), it.is_raw())
+            };
+            rule.types.iter().map(reading).collect::<Vec<_>>()
+        };
+        let is_of_kind =
+            self.kind == other.kind || [self, other].iter().any(|rule| rule.kind == KindRule::Any);
+        is_of_kind
+            && (self.integers, self.trim, types(self)) == (other.integers, other.trim, types(other))
     }
 }
 

@@ -25,6 +25,9 @@ fn the_shell_blocks_of_each_page_run_in_an_empty_folder() {
         // `tail -F` never ends by itself.
         let ran = Sandbox::new().shell(&format!("tail() {{ timeout 1 tail \"$@\"; }}\n{script}"));
         assert!(ran.0.status.success(), "{}: {}", page.display(), ran.stderr());
+        if ["logs.md", "operations.md"].iter().any(|name| page.ends_with(name)) {
+            assert_eq!(ran.stdout(), code_blocks(&page, "text"), "{}", page.display());
+        }
     }
     assert!(pages_run >= 3);
 }

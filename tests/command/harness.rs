@@ -126,7 +126,7 @@ pub fn zstd(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 
 #[cfg(target_os = "linux")]
 #[track_caller]
-pub fn wait_until(condition: impl Fn() -> bool) {
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let started = std::time::Instant::now();
     while !condition() {
         assert!(started.elapsed() < std::time::Duration::from_secs(30));

@@ -22,6 +22,9 @@ mod masks;
 mod merge;
 mod parquet;
 mod query;
+mod repeats;
+#[cfg(target_os = "linux")]
+mod rotation;
 #[cfg(target_os = "linux")]
 mod rsyslog;
 mod rules;

@@ -126,10 +126,11 @@ fn a_sink_that_panics_loses_no_record() {
 
 #[test]
 fn screened_batches_get_the_answers_of_plain_ones_however_stale() {
-    for window in [None, Some(crate::support::WINDOW)] {
+    let window = Some(crate::support::WINDOW);
+    for (window, is_sliding) in [(None, false), (window, false), (window, true)] {
         let clock = crate::support::ManualClock::default();
         let [mut plain, mut screened] = [(); 2].map(|()| {
-            let options = Deduper::options().clock(clock.clone());
+            let options = Deduper::options().clock(clock.clone()).sliding(is_sliding);
             window.into_iter().fold(options, |options, it| options.window(it)).build().unwrap()
         });
         let (screen, mut waiting) = (screened.screen(), std::collections::VecDeque::new());

@@ -317,3 +317,17 @@ fn times_that_go_back_and_forth_are_judged_as_one_by_one() {
         (single.stats().unjudged, single.stats().keys)
     );
 }
+
+#[test]
+fn a_sliding_window_counts_from_the_last_sighting() {
+    use crate::support::{first_seen_at, random};
+
+    let records: Vec<_> = (0..40_000).map(|at| (random(3, at) % 3_000, at / 8)).collect();
+    let mut deduper = Deduper::options().window(WINDOW).sliding(true).build().unwrap();
+    let mut last_seen = std::collections::HashMap::new();
+    for (&(key, now), is_first) in records.iter().zip(first_seen_at(&mut deduper, &records)) {
+        let quiet = last_seen.insert(key, now).map_or(u64::MAX, |before| now - before);
+        assert!(if is_first { quiet > W } else { quiet < W + W / 4 }, "{key} at {now}");
+    }
+    assert!(Deduper::options().sliding(true).build().is_err());
+}

@@ -12,6 +12,8 @@ import numpy as np
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DAY_NANOSECONDS = 86_400 * 10**9
+# The years 2001 to 2100.
+_PLAUSIBLE_SECONDS = (978_307_200, 4_133_980_800)
 _UNIT_NANOSECONDS = {
     "D": _DAY_NANOSECONDS,
     "h": 3_600 * 10**9,
@@ -74,6 +76,31 @@ def time_counts(times: Any) -> tuple[Any, int]:
     if unit not in _UNIT_NANOSECONDS:
         raise TypeError(f"{times.dtype} is finer than a key's nanoseconds; cast it to one")
     return times.astype(f"datetime64[{unit}]", copy=False).view(np.int64), _UNIT_NANOSECONDS[unit]
+
+
+def microseconds(times: Any) -> bytes:
+    """A column of record times as 64-bit counts since 1970, with NumPy's NaT for a null."""
+    if getattr(getattr(times, "dtype", None), "tz", None):
+        times = getattr(times, "dt", times).tz_convert(None)
+    values = np.asarray(times) if hasattr(times, "__array__") else np.fromiter(times, object)
+    if values.ndim != 1:
+        raise TypeError("expected one column of times")
+    if values.dtype.kind != "M" or np.datetime_data(values.dtype)[0] in "YMWD":
+        values = np.array([_microseconds_of(value) for value in values.tolist()], "datetime64[us]")
+    return values.astype("datetime64[us]").tobytes()
+
+
+def _microseconds_of(time: Any) -> int | None:
+    if isinstance(time, np.generic):
+        time = time.astype("datetime64[us]").item() if time.dtype.kind == "M" else time.item()
+    if time is None or _is_missing(time) or time != time:
+        return None
+    if isinstance(time, datetime):
+        return _nanoseconds(time) // 1_000
+    # In another unit, or as dates, records would seem nearer or farther than they are.
+    if isinstance(time, int | float) and _PLAUSIBLE_SECONDS[0] <= time < _PLAUSIBLE_SECONDS[1]:
+        return round(time * 1_000_000)
+    raise TypeError(f"{time!r} is not a record's time; give datetimes, or seconds since 1970")
 
 
 def _is_missing(value: object) -> bool:

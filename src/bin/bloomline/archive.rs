@@ -1,15 +1,15 @@
 //! Outputs that an earlier run of `dedup` may have begun.
 
 use std::fs::File;
-use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use bloomline::ingest::{Event, Fields, Ingest, Rule, Source};
 
-use crate::delivery;
-use crate::failure::{Failure, Outcome, refuse};
+use crate::failure::{Outcome, refuse};
 use crate::output::SingleHeader;
+use crate::side_file::SideFile;
 
 /// How to go on after what a file has already.
 #[derive(Default)]
@@ -53,35 +53,11 @@ fn last_byte(path: &Path) -> Option<(u8, File)> {
     file.rewind().ok().map(|()| (last[0], file))
 }
 
-/// The file of `--dropped`.
-pub struct Dropped {
-    name: String,
-    pub header: SingleHeader,
-    out: BufWriter<File>,
-}
-
-impl Dropped {
-    pub fn open(path: &Path, rule: &Rule, appends: bool) -> Outcome<Self> {
-        let name = path.display().to_string();
-        let file =
-            File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
-        let out = BufWriter::with_capacity(256 << 10, file.map_err(Failure::io(&name))?);
-        let Continuation { missing_terminator, header } =
-            Continuation::of(path, &name, rule, true)?;
-        let mut dropped = Self { name, header, out };
-        dropped.write([missing_terminator.as_slice()])?;
-        Ok(dropped)
-    }
-
-    pub fn write<'a>(&mut self, records: impl IntoIterator<Item = &'a [u8]>) -> Outcome<()> {
-        records
-            .into_iter()
-            .try_for_each(|record| self.out.write_all(record))
-            .and_then(|()| self.out.flush())
-            .map_err(Failure::io(&self.name))
-    }
-
-    pub fn sync(&self) -> Outcome<()> {
-        delivery::sync(self.out.get_ref()).map_err(Failure::io(&self.name))
-    }
+/// Opens a file of records, ready for the next, and gives the header that it has.
+pub fn open(path: &Path, rule: &Rule, appends: bool) -> Outcome<(SideFile, SingleHeader)> {
+    let mut file = SideFile::open(path, appends)?;
+    let Continuation { missing_terminator, header } =
+        Continuation::of(path, &path.display().to_string(), rule, true)?;
+    file.write(|out| out.write_all(missing_terminator.as_slice()))?;
+    Ok((file, header))
 }

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bloomline::{BloomFilter, Error, Header, Keys, MappedFilter, Result, check_available_memory};
+use bloomline::{
+    BloomFilter, Error, Estimate, Header, Keys, MappedFilter, Result, check_available_memory,
+};
 
 /// A key makes the map read and verify this much, so with a key for each, a copy costs no more.
 const BYTES_PER_KEY: u64 = 2 << 20;
@@ -46,6 +48,18 @@ impl Asked {
         self.mapped.check_file()?;
         let outcome = self.mapped.contains_batch(keys, found);
         self.mapped.check_file().and(outcome)
+    }
+
+    /// Makes the copy now, or with no room for one, verifies the map.
+    pub fn settle(&self) -> Result<()> {
+        match self.copy_if_due(usize::MAX / 2)? {
+            Some(_) => Ok(()),
+            None => self.mapped.verify().map(drop),
+        }
+    }
+
+    pub fn estimate(&self) -> Result<Estimate> {
+        self.mapped.verify().map(|view| view.estimate())
     }
 
     /// The copy, if there is one or `more_keys` make it worthwhile.

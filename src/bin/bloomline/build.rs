@@ -102,8 +102,10 @@ impl Build {
             .as_deref()
             .map(|path| Header::read(path).map(|header| (path, header)))
             .transpose()?;
-        let mut rule = like
-            .map_or_else(|| load.keys.rule(), |(path, header)| load.keys.rule_for(path, &header))?;
+        let mut rule = like.map_or_else(
+            || load.keys.rule(),
+            |(path, header)| load.keys.rule_for(path, header.into()),
+        )?;
         if like.is_none() {
             rule.kind = KindRule::AsFirst;
         }
@@ -162,7 +164,7 @@ impl Add {
         let header = filter.header();
         let input = Input::files(
             &self.load.files,
-            self.load.keys.rule_for(&self.filter, &header)?,
+            self.load.keys.rule_for(&self.filter, header.into())?,
             common,
         )?;
         let (filter, summary) = self.load.fill(filter, input)?;

@@ -1,13 +1,15 @@
 //! Reading the inputs of a subcommand, with progress on a terminal.
 
+use std::cell::Cell;
 use std::io::{Cursor, IsTerminal, stderr, stdin, stdout};
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bloomline::ingest::{Batch, Event, Ingest, Rule, Source, Summary};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use same_file::Handle;
 
 use crate::args::Common;
@@ -23,6 +25,8 @@ pub struct Input {
     shows_progress: bool,
     quiet: bool,
     is_in_memory: bool,
+    /// For the progress bar: the records printed so far, if the run prints any.
+    pub printed: Rc<Cell<Option<u64>>>,
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -77,6 +81,7 @@ impl Input {
             shows_progress: !common.quiet && stderr().is_terminal(),
             quiet: common.quiet,
             is_in_memory: false,
+            printed: Rc::default(),
         })
     }
 
@@ -121,6 +126,10 @@ impl Input {
                     if bar.is_hidden() && started.elapsed() > PROGRESS_AFTER {
                         bar.set_draw_target(ProgressDrawTarget::stderr());
                     }
+                    let printed =
+                        self.printed.get().map(|count| format!(", {} printed", HumanCount(count)));
+                    let read = HumanCount(batch.read_so_far().records);
+                    bar.set_message(format!("{read} records{}", printed.unwrap_or_default()));
                     bar.set_position(batch.input_position());
                 }
                 (Event::Warning(text), Some(bar)) => bar.suspend(|| crate::say(text)),
@@ -156,10 +165,8 @@ impl Input {
 
 fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
     let template = match total_bytes {
-        Some(_) => {
-            "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left"
-        }
-        None => "{spinner} {decimal_bytes}, {decimal_bytes_per_sec}, {elapsed}",
+        Some(_) => "{wide_bar} {msg}, {decimal_bytes_per_sec}, {eta} left",
+        None => "{spinner} {msg}, {decimal_bytes_per_sec}, {elapsed}",
     };
     ProgressBar::with_draw_target(total_bytes, ProgressDrawTarget::hidden())
         .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))

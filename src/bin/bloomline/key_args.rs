@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use bloomline::ingest::{Fields, KindRule, Quotes, Rule, TimeFormat};
-use bloomline::{Header, Kind, Mask, Masks, Normalization, Pattern};
+use bloomline::{Hashing, Header, Kind, Kinds, Mask, Masks, Normalization, Pattern, Shape};
 use clap::{ArgGroup, Args};
 
 use crate::failure::{Failure, Outcome, refuse};
@@ -12,7 +12,22 @@ use crate::failure::{Failure, Outcome, refuse};
 /// A range of `-f` gives each field a part of its own, so a huge one is a slip.
 const MAX_FIELDS_IN_RANGE: usize = 10_000;
 
-#[derive(Args)]
+/// What a filter or a state says of its keys.
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub kinds: Kinds,
+    pub hashing: Hashing,
+    /// A state has none.
+    pub shape: Option<Shape>,
+}
+
+impl From<Header> for Held {
+    fn from(header: Header) -> Self {
+        Self { kinds: header.kinds, hashing: header.spec.hashing(), shape: Some(header.shape) }
+    }
+}
+
+#[derive(Args, Clone)]
 #[command(
     next_help_heading = "Keys (the whole line by default; repeat a flag for a key of several fields)",
     group = ArgGroup::new("format").args(["json", "csv", "logfmt", "regex", "parquet", "field"]),
@@ -174,8 +189,8 @@ impl KeyArgs {
 
     /// The rule for keys that go with an existing filter. Keys of another kind, or masked or
     /// normalised another way, would all miss without a word, so they are refused.
-    pub fn rule_for(&self, name: &Path, header: &Header) -> Outcome<Rule> {
-        let (name, kinds, stored) = (name.display(), header.kinds, header.spec.normalization);
+    pub fn rule_for(&self, name: &Path, Held { kinds, hashing, shape }: Held) -> Outcome<Rule> {
+        let (name, stored) = (name.display(), hashing.normalization);
         let asked = [
             ("--trim", self.trim, stored.trim),
             ("-i", self.ignore_case, stored.ignore_case),
@@ -186,7 +201,7 @@ impl KeyArgs {
                 "{name} was built without {flag}; build it again with that flag, which it then remembers"
             ));
         }
-        let (masks, stored_masks) = (self.masks()?, header.spec.masks);
+        let (masks, stored_masks) = (self.masks()?, hashing.masks);
         if !masks.is_empty() && masks != stored_masks {
             return refuse(format!(
                 "{name} has other masks ({stored_masks}), which it remembers; leave out {masks}, or build it again"
@@ -194,10 +209,14 @@ impl KeyArgs {
         }
         let named = |error| Failure::Error(format!("{name}: {error}"));
         let mut rule = self.rule()?;
-        rule.kind = kinds.sole().map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only);
+        rule.kind = match kinds.sole() {
+            // `dedup` takes whichever kind a JSON field gives.
+            Err(_) if shape.is_none() && !kinds.contains(Kind::Integer) => KindRule::Any,
+            sole => sole.map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only),
+        };
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
-        rule.read_as(header.shape).map_err(named)?;
+        shape.map_or(Ok(()), |shape| rule.read_as(shape)).map_err(named)?;
         // One JSON field can give either of two kinds, and one of them will do.
         let given = Some(kinds & rule.kinds()).filter(|it| !it.is_empty()).unwrap_or(rule.kinds());
         if let Err(error) = kinds.check_given(given) {

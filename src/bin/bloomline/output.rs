@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bloomline::ingest::CsvHeader;
@@ -54,6 +54,37 @@ impl Write for Patient<'_> {
 pub fn check_stdout_is_not_read(files: &[PathBuf]) -> Outcome<()> {
     if crate::input::is_among_inputs(Handle::stdout(), files) {
         return refuse("stdout is also an input; write to another file");
+    }
+    Ok(())
+}
+
+/// Refuses the files of these flags if writing one would harm an input, the output, a state, a
+/// filter or another of them. The first is the filter or the state, which need not exist yet.
+pub fn check_side_files(
+    own: Option<&Path>,
+    flagged: &[(&str, Option<&Path>)],
+    inputs: &[PathBuf],
+) -> Outcome<()> {
+    let mut taken: Vec<&Path> = own.into_iter().collect();
+    for (flag, path) in flagged.iter().filter_map(|&(flag, path)| Some((flag, path?))) {
+        let is_same = |other: &&Path| {
+            std::path::absolute(other).ok() == std::path::absolute(path).ok()
+                || (path.is_file()
+                    && other.is_file()
+                    && same_file::is_same_file(other, path).unwrap_or(false))
+        };
+        let is_taken = (path.is_file() || !path.exists()) && taken.iter().any(is_same);
+        let is_in_use = path.is_file()
+            && (crate::input::is_among_inputs(Handle::from_path(path), inputs)
+                || Handle::from_path(path).ok() == Handle::stdout().ok()
+                || bloomline::FileType::of(path)?.is_some());
+        if is_taken || is_in_use {
+            return refuse(format!(
+                "{flag} {} is an input, the output, a state, a filter or another flag's file; choose another",
+                path.display()
+            ));
+        }
+        taken.push(path);
     }
     Ok(())
 }

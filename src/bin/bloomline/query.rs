@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, KindRule, Rule};
@@ -11,11 +12,12 @@ use bloomline::parse_count;
 use clap::Args;
 
 use crate::args::Common;
-use crate::asked::Asked;
+use crate::current::{Current, Known};
 use crate::failure::{Outcome, refuse};
 use crate::input::{Input, expand};
-use crate::key_args::KeyArgs;
-use crate::output::{SingleHeader, check_stdout_is_not_read, print};
+use crate::key_args::{Held, KeyArgs};
+use crate::metrics::{Figures, Metrics};
+use crate::output::{SingleHeader, check_side_files, check_stdout_is_not_read, print};
 use crate::report::Report;
 use crate::termination;
 
@@ -29,13 +31,13 @@ Examples:
   bloomline query seen.bloom -v --csv email signups.csv
   bloomline query words.bloom -q -e colour && echo known")]
 pub struct Query {
-    /// The filter to ask
+    /// The filter, or the dedup state, to ask
     filter: PathBuf,
     /// Files or folders, plain or compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Ask for this key rather than read files; may be repeated
-    #[arg(short = 'e', long = "key", value_name = "KEY", conflicts_with_all = ["files", "csv", "parquet"], allow_hyphen_values = true)]
+    #[arg(short = 'e', long = "key", value_name = "KEY", conflicts_with_all = ["files", "csv", "parquet", "metrics"], allow_hyphen_values = true)]
     given: Vec<OsString>,
     /// Select the records that do not match
     #[arg(short = 'v', long)]
@@ -52,6 +54,9 @@ pub struct Query {
     /// Take records that cannot be parsed for ones that do not match, rather than exit 2 at the end
     #[arg(long)]
     skip_malformed: bool,
+    /// Keep counts in this file, as Prometheus text
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
     #[command(flatten)]
     keys: KeyArgs,
 }
@@ -65,26 +70,35 @@ impl Query {
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
         expand(&mut self.files, &self.keys)?;
-        let filter = Asked::open(&self.filter, self.is_brief())?;
-        let mut rule = self.keys.rule_for(&self.filter, &filter.header())?;
-        rule.blank_is_key = true;
-        rule.kind = match rule.kind {
-            KindRule::Only(kind) => KindRule::OrArrayOf(kind),
-            _ => KindRule::Any,
-        };
+        check_side_files(
+            Some(&self.filter),
+            &[("--metrics", self.metrics.as_deref())],
+            &self.files,
+        )?;
+        let current = Current::open(&self.filter, self.is_brief(), self.metrics.is_some())?;
+        let rule = rule_for(&self.keys, &self.filter, current.get().held())?;
         let prints = !self.count && !self.silent;
-        let input = self.input(rule, common)?;
+        let input = self.input(rule.clone(), common)?;
         let input = if prints {
             check_stdout_is_not_read(&self.files).and_then(|()| input.printing())?
         } else {
             input
         };
+        let current = match input.is_finite() || self.is_brief() {
+            true => Arc::new(current),
+            false => self.follow(current, rule)?,
+        };
+        let figures = |printed| Figures { printed, ..current.figures() };
+        let (mut metrics, shown) = (
+            Metrics::start(self.metrics.as_deref(), "query", || figures(0))?,
+            input.printed.clone(),
+        );
 
         let limit = self.max_count.unwrap_or(u64::MAX).min(if self.silent { 1 } else { u64::MAX });
         let (mut header, mut total, mut unjudged) = (SingleHeader::default(), 0, None);
         let summary = input.run(
             |batch| {
-                let selected = self.select(&filter, batch)?;
+                let selected = self.select(&current.get(), batch)?;
                 // With a limit, which records to print depends on those before.
                 match (prints, self.max_count) {
                     (false, _) => batch.discard(),
@@ -94,6 +108,7 @@ impl Query {
                 Ok::<_, bloomline::Error>(selected)
             },
             |event| {
+                metrics.note(&event);
                 match event {
                     Event::Header(found) => {
                         let row = header.admit(&found)?;
@@ -119,11 +134,19 @@ impl Query {
                             })?;
                         }
                     }
-                    _ => _ = filter.copy_if_due(0)?,
+                    _ => {
+                        if let Known::Filter(filter) = &*current.get() {
+                            filter.copy_if_due(0)?;
+                        }
+                    }
                 }
+                shown.set(Some(total));
+                metrics.update_if_due(|| figures(total));
                 Ok(if total == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             },
-        )?;
+        );
+        metrics.update(|| figures(total));
+        let summary = summary?;
         if self.count && !self.silent {
             print(format!("{total}\n").as_bytes())?;
         }
@@ -145,7 +168,18 @@ impl Query {
         }
     }
 
-    fn select(&self, filter: &Asked, batch: &Batch) -> bloomline::Result<Vec<bool>> {
+    fn follow(&self, current: Current, rule: Rule) -> Outcome<Arc<Current>> {
+        let (keys, path) = (self.keys.clone(), self.filter.clone());
+        current.follow(move |held| match rule_for(&keys, &path, held)?.gives_keys_of(&rule) {
+            true => Ok(()),
+            false => refuse(format!(
+                "{} now holds other kinds of key, which only a new run can ask for",
+                path.display()
+            )),
+        })
+    }
+
+    fn select(&self, filter: &Known, batch: &Batch) -> bloomline::Result<Vec<bool>> {
         let (elements, their_records) = batch.elements();
         let (mut selected, mut found) =
             (vec![false; batch.len()], vec![false; their_records.len()]);
@@ -173,6 +207,16 @@ impl Query {
             self.given.iter().flat_map(|key| [key.as_encoded_bytes(), &terminator].concat());
         Input::in_memory("-e", records.collect(), rule, common)
     }
+}
+
+fn rule_for(keys: &KeyArgs, path: &Path, held: Held) -> Outcome<Rule> {
+    let mut rule = keys.rule_for(path, held)?;
+    rule.blank_is_key = true;
+    rule.kind = match rule.kind {
+        KindRule::Only(kind) => KindRule::OrArrayOf(kind),
+        _ => KindRule::Any,
+    };
+    Ok(rule)
 }
 
 /// Unselects all but the first `most` selected records, and returns how many stay.

@@ -29,7 +29,7 @@ struct Group {
 type Groups = ArrayVec<Group, MAX_GENERATIONS>;
 
 impl Deduper {
-    /// `first` is true where there is no key, and false elsewhere.
+    /// `first` has the answers where there is no key, and is false elsewhere.
     pub(super) fn judge_by_time(
         &mut self,
         keys: &Digests,
@@ -52,15 +52,16 @@ impl Deduper {
             let new_keys = count_true(&first[positions.clone()]) - keyless;
             if is_late && new_keys > 0 {
                 self.counts.unjudged += new_keys;
+                self.counts.late += new_keys;
                 self.first_late_time =
                     self.first_late_time.or(times[start..].iter().find_map(|&time| time));
             }
             if timeless > 0 {
                 self.counts.unjudged += timeless;
-                first[positions.clone()]
-                    .iter_mut()
-                    .zip(&group_of)
-                    .for_each(|(first, &it)| *first |= it == TIMELESS);
+                let keyed = keys.positions()[keys.indices_at(positions.clone())].iter();
+                keyed.for_each(|&at| {
+                    first[at as usize] |= group_of[at as usize - start] == TIMELESS
+                });
             }
             groups.sort_unstable_by_key(|group| group.ends_after);
             groups.iter().fold(0, |passed, group| {
