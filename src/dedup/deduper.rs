@@ -395,18 +395,20 @@ impl Deduper {
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    /// Saves the state atomically, if it has a file that is new or behind. Nothing else ever
+    /// Saves the state atomically, if it has a file and has learned anything. Nothing else ever
     /// saves it. Call this only when the sink holds every record so far, since after a restart
     /// their keys count as seen.
     pub fn commit(&mut self) -> Result<()> {
-        if let Some(lock) =
-            self.store.as_ref().filter(|_| self.uncommitted || !self.state.is_stored)
-        {
+        if let Some(lock) = self.store.as_ref().filter(|_| self.uncommitted) {
             self.state.save(lock)?;
-            self.state.is_stored = true;
         }
         self.uncommitted = false;
         Ok(())
+    }
+
+    /// Makes the next [`commit`](Self::commit) save the state even if it has learned nothing.
+    pub fn mark_uncommitted(&mut self) {
+        self.uncommitted = true;
     }
 
     /// Whether it has learned anything since the last [`commit`](Self::commit).

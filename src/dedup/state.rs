@@ -57,8 +57,6 @@ pub(super) struct State {
     /// The latest arrival time, in nanoseconds since 1970.
     pub(super) latest_arrival: Option<i64>,
     pub(super) refused: Refused,
-    /// Whether it was read from a file, or has been written to one.
-    pub(super) is_stored: bool,
 }
 
 plain_data! {
@@ -103,7 +101,6 @@ impl State {
             timeline: Timeline::default(),
             latest_arrival: None,
             refused: Refused::default(),
-            is_stored: false,
         }
     }
 
@@ -258,7 +255,7 @@ impl State {
             String::from_utf8(key_rule).map_err(|_| stored.damaged("its key rule is not text"))?;
         let masks = fields.hashing.masks(&key_rule).map_err(|error| stored.damaged(error))?;
         let mut state = Self::new(Rule { hashing, masks, rate: fields.rate, window, key_rule });
-        (state.kinds, state.is_stored) = (kinds, true);
+        state.kinds = kinds;
         state.refused = refused.into();
         state.latest_arrival = (fields.latest_arrival != NO_TIME).then_some(fields.latest_arrival);
         let generations = || listed.chunk_by(|a, b| a.quarter == b.quarter);

@@ -99,6 +99,15 @@ fn the_logrotate_recipe_loses_no_record_and_no_count() {
     );
 }
 
+/// Ends a daemon that a failed test would leave running.
+struct Daemon(std::process::Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+    }
+}
+
 #[test]
 #[ignore = "needs syslog-ng"]
 fn the_syslog_ng_recipe_passes_a_burst_once_across_a_restart() {
@@ -110,20 +119,17 @@ fn the_syslog_ng_recipe_passes_a_burst_once_across_a_restart() {
     for keys in [BURST, 2 * BURST] {
         let files = ["cfgfile=conf", "persist-file=persist", "pidfile=pid", "control=control"];
         let files = files.map(|it| format!("--{}", it.replace('=', &format!("={folder}"))));
-        let mut daemon = Command::new("syslog-ng")
-            .args(["--foreground", "--no-caps"])
-            .args(files)
-            .spawn()
-            .unwrap();
+        let daemon =
+            Command::new("syslog-ng").args(["--foreground", "--no-caps"]).args(files).spawn();
+        let mut daemon = daemon.map(Daemon).unwrap();
         let connect = || std::os::unix::net::UnixStream::connect(&socket);
         wait_until(|| connect().is_ok());
-        let frames: String = (0..keys)
-            .map(|key| format!("<14>Jan  2 08:00:00 web-1 app[{keys}]: {key}\n"))
-            .collect();
+        let frames: String =
+            (0..keys).map(|key| format!("<14>Jan  2 08:00:00 app[{keys}]: {key}\n")).collect();
         connect().unwrap().write_all(frames.as_bytes()).unwrap();
         wait_until(|| text(&sandbox, "unique.log").ends_with(&format!("\t{}\n", keys - 1)));
-        kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
-        daemon.wait().unwrap();
+        kill_process(Pid::from_child(&daemon.0), Signal::TERM).unwrap();
+        daemon.0.wait().unwrap();
         wait_until(|| {
             sandbox.info("syslog.state")["keys"] == keys
                 && !sandbox.path("syslog.state.lock").exists()

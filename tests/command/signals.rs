@@ -34,7 +34,7 @@ fn records_left_in_the_pipe_are_not_saved_as_seen() {
     live.send("a\n");
     wait_until(|| rustix::io::ioctl_fionread(live.output.get_ref()).unwrap() > 0);
     assert_eq!(live.signal(Signal::TERM).signal(), Some(Signal::TERM.as_raw()));
-    assert!(sandbox.files().is_empty());
+    assert!(sandbox.files() == ["s"] && sandbox.info("s")["keys"] == 0);
 }
 
 #[test]
@@ -112,5 +112,5 @@ fn sigterm_ends_a_run_whose_dropped_file_blocks() {
     let unread = std::fs::File::open(sandbox.path("dropped")).unwrap();
     wait_until(|| rustix::io::ioctl_fionread(&unread).unwrap() > 0);
     assert_eq!(live.signal(Signal::TERM).signal(), Some(Signal::TERM.as_raw()));
-    assert!(!sandbox.path("s").exists());
+    assert_eq!(sandbox.info("s")["keys"], 0);
 }

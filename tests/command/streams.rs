@@ -75,7 +75,7 @@ fn a_live_stream_goes_on_when_its_state_or_dropped_file_fails() {
     let mut live = Live::start(&sandbox, "dedup --state s --checkpoint 0s");
     let mut messages = BufReader::new(live.child.stderr.take().unwrap());
     live.exchange("a\n", "a\n");
-    wait_until(|| sandbox.path("s").exists());
+    wait_until(|| sandbox.info("s")["keys"] == 1);
     sandbox.write("s", "in the way");
     live.exchange("b\n", "b\n");
     assert!(next_line(&mut messages).contains("will be saved once it can be"));
@@ -97,9 +97,9 @@ fn records_left_in_a_socket_are_not_saved_as_seen() {
         sandbox.command("dedup --state s keys").stdout(OwnedFd::from(theirs)).spawn().unwrap();
     wait_until(|| rustix::io::ioctl_fionread(&ours).unwrap() > 0);
     std::thread::sleep(Duration::from_millis(300));
-    assert!(!sandbox.path("s").exists());
+    assert_eq!(sandbox.info("s")["keys"], 0);
     ours.read_exact(&mut [0; 2]).unwrap();
-    assert!(child.wait().unwrap().success() && sandbox.path("s").exists());
+    assert!(child.wait().unwrap().success() && sandbox.info("s")["keys"] == 1);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_timer_saves_and_an_idle_stream_writes_nothing() {
     let sandbox = Sandbox::new();
     let mut live = Live::start(&sandbox, "dedup --state s --checkpoint 10ms --window 200ms");
     live.exchange("a\n", "a\n");
-    wait_until(|| sandbox.path("s").exists());
+    wait_until(|| sandbox.info("s")["keys"] == 1);
     // Held open, so that a new file cannot reuse its inode.
     let saved = std::fs::File::open(sandbox.path("s")).unwrap();
     std::thread::sleep(Duration::from_millis(400));

@@ -99,6 +99,7 @@ impl<'a> Run<'a> {
         };
         // So that `info` and `query` find a state from the start.
         if args.state.is_some() && saved_at.is_none() {
+            run.deduper.mark_uncommitted();
             run.save_or_retry()?;
         }
         Ok(run)
