@@ -198,7 +198,7 @@ impl Deduper {
     }
 
     /// Whether a record with `key` would be dropped if it came now. Nothing is remembered. Where
-    /// the window runs on record times, now is the time of the last record.
+    /// the window runs on record times, it says whether the key is still held for any time.
     pub fn contains(&self, key: impl Key) -> bool {
         let digest = self.hasher.digest(key);
         digest.parts.identify(self.judging.allow_missing)
@@ -426,14 +426,14 @@ impl Deduper {
         DedupStats::new(&self.state, &self.counts)
     }
 
-    /// The quarter that a record would be judged in, or `None` if every key would be forgotten.
-    fn quarter_now(&self) -> Option<i64> {
-        let Some(length) = self.state.rule.window else { return Some(0) };
-        if self.state.latest_arrival.is_none() {
-            return self.state.timeline.position().front;
-        }
+    /// The quarter that a record would be judged in, if the clock says so, or `None` if every key would
+    /// be forgotten.
+    fn quarter_now(&self) -> Option<Option<i64>> {
+        let Some((length, _)) = self.state.rule.window.zip(self.state.latest_arrival) else {
+            return Some(None);
+        };
         let now = unix_nanoseconds(lock(&self.clock).now());
-        (as_arrival(now) >= self.state.latest_arrival).then(|| quarter_of(now, length))
+        (as_arrival(now) >= self.state.latest_arrival).then(|| Some(quarter_of(now, length)))
     }
 
     fn advance_to_now(&mut self) -> i64 {
@@ -453,7 +453,7 @@ impl Deduper {
     fn judge_pending(&mut self, quarter: i64, first: &mut [bool]) {
         let Self { state, pending, repaid, .. } = self;
         if pending.len() <= FEW_KEYS {
-            pending.digests.iter().for_each(|(_, digest)| state.prefetch(digest, quarter));
+            pending.digests.iter().for_each(|(_, digest)| state.prefetch(digest, Some(quarter)));
         }
         let mut owed = Vec::new();
         if !state.refused.is_empty() || !repaid.is_empty() {
@@ -487,13 +487,16 @@ impl Deduper {
     fn learn_every_sighting(&mut self, quarter: i64, first: &mut [bool]) {
         let seen = self.pending.digests.compacted();
         self.learn_pending(quarter, first);
-        let Self { state, pending, .. } = self;
+        let Self { state, pending, counts, .. } = self;
+        let unlearned = pending.digests.positions().to_vec();
         let new: Vec<_> =
             (0..seen.len()).filter(|&index| first[seen.positions()[index] as usize]).collect();
         pending.digests.copy_from(&seen, new.iter().copied());
         pending.mark(first, false);
         state.timeline.others_in_reach(quarter).for_each(|stages| stages.drop_known(pending));
         pending.mark(first, true);
+        counts.unlearned -=
+            unlearned.iter().filter(|&&position| !first[position as usize]).count() as u64;
     }
 
     fn learn_pending(&mut self, quarter: i64, first: &mut [bool]) {

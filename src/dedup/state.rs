@@ -115,7 +115,7 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, digest: Digest, quarter: i64) {
+    pub(super) fn prefetch(&self, digest: Digest, quarter: Option<i64>) {
         let filters =
             self.timeline.in_reach(quarter).flat_map(|it| &it.stages).map(|it| &it.filter);
         for filter in filters {
@@ -124,7 +124,7 @@ impl State {
     }
 
     /// Whether a record of `quarter` with this digest is a repeat.
-    pub(super) fn contains(&self, digest: Digest, quarter: i64) -> bool {
+    pub(super) fn contains(&self, digest: Digest, quarter: Option<i64>) -> bool {
         self.prefetch(digest, quarter);
         self.timeline.in_reach(quarter).any(|stages| stages.contains(digest))
             && !self.refused.contains(digest.bits())
@@ -135,7 +135,7 @@ impl State {
         hasher: &KeyHasher,
         keys: impl Keys,
         allow_missing: bool,
-        quarter: i64,
+        quarter: Option<i64>,
         found: &mut [bool],
     ) {
         find_known(

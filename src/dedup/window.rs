@@ -147,9 +147,11 @@ impl Timeline {
         self.has_freed |= self.generations.len() < before;
     }
 
-    /// The generations that judge a record of `quarter`.
-    pub(super) fn in_reach(&self, quarter: i64) -> impl Iterator<Item = &Stages> {
-        let judges = move |generation: &&Generation| in_reach(generation.quarter, quarter);
+    /// The generations that judge a record of `quarter`, or of any.
+    pub(super) fn in_reach(&self, quarter: Option<i64>) -> impl Iterator<Item = &Stages> {
+        let judges = move |generation: &&Generation| {
+            quarter.is_none_or(|it| in_reach(generation.quarter, it))
+        };
         self.generations.iter().rev().filter(judges).map(|generation| &generation.stages)
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Extractor {
     /// The paths, if they have `[]`.
     arrays: Option<Level>,
     left_out: Arc<LeftOut>,
+    /// Those of its paths that have `[]`, each with its index.
+    excepted_arrays: Vec<(usize, Level)>,
 }
 
 impl Extractor {
@@ -32,18 +34,18 @@ impl Extractor {
             KindRule::Only(kind) | KindRule::OrArrayOf(kind) => kind.into(),
             _ => OnceLock::new(),
         };
-        let mut names = rule.names();
+        let names = rule.names();
         let arrays = rule.takes_elements().then(|| Level::of(&names)).flatten();
         let mut left_out = LeftOut::default();
         if let (Fields::Json(_), true) = (&rule.fields, rule.takes_all()) {
             left_out = LeftOut { paths: rule.except.clone(), nulls: rule.nulls.clone() };
-            // Whether any record has such a path is told by its first element.
-            names
-                .iter_mut()
-                .take(rule.except.len())
-                .for_each(|path| *path = path.replace("[]", ".0"));
         }
-        Self { names, rule, kind, arrays, left_out: left_out.into() }
+        let is_through_array = |(index, path): (_, &String)| {
+            Some((index, Level::of(std::slice::from_ref(path)).filter(|_| path.contains("[]"))?))
+        };
+        let excepted_arrays =
+            left_out.paths.iter().enumerate().filter_map(is_through_array).collect();
+        Self { names, rule, kind, arrays, excepted_arrays, left_out: left_out.into() }
     }
 
     /// Whether the first key has yet to decide the kind, so that batches must be parsed in order.
@@ -72,7 +74,8 @@ impl Extractor {
         let kind = self.limits_kind().then_some(&self.kind);
         let mut out = Records::new(chunk.buffer.bytes(), rule, parsed, kind);
         let all_but = rule.takes_all().then_some(rule.except.len());
-        let json = |key| Json { finder: Finder::new(names), key };
+        let json =
+            |key| Json { finder: Finder::new(names), key, excepted_arrays: &self.excepted_arrays };
         match (&rule.fields, header, &self.arrays) {
             (_, Some(header), _) => out.csv(header, &chunk.strays),
             (.., Some(level)) => out.elements(ElementFinder::new(level)),
@@ -234,11 +237,15 @@ impl Records<'_> {
         self.for_each_record(
             #[inline(always)]
             |this, record, end, has_lines| {
+                let members = this.parsed.members.len();
                 if let Err(reason) = picker.pick(chunk, record.clone(), this.found(&mut fields)) {
                     return this.malformed(end, || reason);
                 }
                 if has_lines && memchr::memchr(b'\r', &chunk[record.clone()]).is_some() {
                     fields.iter_mut().for_each(|field| this.drop_returns(field));
+                    let mut own = this.parsed.members.split_off(members);
+                    own.iter_mut().for_each(|field| this.drop_returns(field));
+                    this.parsed.members.extend(own);
                 }
                 this.record(record, end, &fields)
             },

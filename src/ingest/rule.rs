@@ -216,6 +216,35 @@ impl Rule {
         (usize::from(count > 1)..count).filter(|&number| Some(number) != time).chain(time).collect()
     }
 
+    /// Fits it to a dedup state whose key rule is `stored`. Fails if that shows that no key could
+    /// match: it has another number of fields, or the same names in another order.
+    pub fn fit_to_state(&mut self, stored: &str) -> Result<()> {
+        static LISTED: std::sync::LazyLock<[regex::Regex; 2]> = std::sync::LazyLock::new(|| {
+            let rule = r"^(?:line|(?:json|csv|logfmt|fields|words)((?: '(?:[^']|'')*')+)(?: by '.*?')?)( as integer)?(?:, |$)";
+            [rule, r"'((?:[^']|'')*)'"].map(|it| it.parse().expect("they are valid"))
+        });
+        let Some(parts) = LISTED[0].captures(stored) else { return Ok(()) };
+        self.integers |= parts.get(2).is_some();
+        let list = parts.get(1).map_or("", |it| it.as_str());
+        let theirs: Vec<_> =
+            LISTED[1].captures_iter(list).map(|name| name[1].replace("''", "'")).collect();
+        let ours: Vec<_> = self.names().into_iter().take(self.width()).collect();
+        let is_named = matches!(self.fields, Fields::Json(_) | Fields::Csv(_) | Fields::Logfmt(_));
+        let is_reordered = is_named
+            && ours != theirs
+            && ours.len() > 1
+            && ours.iter().all(|it| theirs.contains(it));
+        // One JSON field may be an array of any length.
+        let may_be_array = (self.width() == 1 && matches!(self.fields, Fields::Json(_)))
+            || (theirs.len() == 1 && stored.starts_with("json"));
+        if is_reordered || (self.width() != theirs.len().max(1) && !may_be_array) {
+            return Err(Error::Mismatch(format!(
+                "its keys are {stored}; select as many fields, in that order"
+            )));
+        }
+        Ok(())
+    }
+
     /// The byte that ends a record.
     pub fn terminator(&self) -> u8 {
         if self.nul_terminated { 0 } else { b'\n' }

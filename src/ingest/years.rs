@@ -73,14 +73,15 @@ impl Years {
         let (around, distance) =
             (1970 + self.near * 400 / 146_097, |&year: &i64| day_in(year).abs_diff(self.near));
         let year = (around - 1..=around + 1).min_by_key(distance).expect("there are three");
-        let nearest = day_in(year);
+        let mut nearest = day_in(year);
         if day == LEAP_DAY && !has_leap_day(year) {
-            // If records already have that day as the 1st of March, these must keep apart from them.
-            let apart =
-                day_in((year - 8..year).rfind(|&year| is_leap(year)).expect("one in eight is"));
+            let in_leap_year =
+                day_in((year..year + 8).find(|&year| is_leap(year)).expect("one in eight is"));
             match &mut self.given_leap_days {
-                Some(given) if self.latest < Some(nearest) => given.push(year),
-                _ => return apart,
+                // Records already have that day as the 1st of March, so these must keep apart.
+                _ if self.latest >= Some(nearest) => return in_leap_year,
+                Some(given) => given.push(year),
+                None => nearest = in_leap_year,
             }
         }
         (self.near, self.latest) = (nearest, self.latest.max(Some(nearest)));

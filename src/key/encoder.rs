@@ -254,9 +254,9 @@ impl Encoder {
         values_in(encoded).for_each(|(tag, payload)| self.scalar(tag, payload));
     }
 
-    /// Removes the name that was written last, from `start` on.
+    /// Removes what was written from `start` on: the name of a member, or the outermost value.
     #[cfg(feature = "ingest")]
-    pub(crate) fn take_back_name(&mut self, start: usize) {
+    pub(crate) fn take_back(&mut self, start: usize) {
         self.bytes.truncate(start);
         self.expected.last_mut().into_iter().for_each(|next| *next = Next::Name);
     }

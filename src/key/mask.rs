@@ -83,9 +83,10 @@ pub struct Masks(Option<&'static Set>);
 
 struct Set {
     kinds: u8,
+    /// With a NUL between two.
     pattern: String,
     #[cfg(feature = "regex")]
-    compiled: Option<super::Pattern>,
+    compiled: Vec<super::Pattern>,
 }
 
 impl Masks {
@@ -100,8 +101,9 @@ impl Masks {
     #[cfg(feature = "regex")]
     pub fn with_pattern(self, pattern: &super::Pattern) -> Result<Self> {
         let (kinds, before) = self.to_stored();
-        let separator = if before.is_empty() { "" } else { "|" };
-        Self::from_stored(kinds, &format!("{before}{separator}(?:{pattern})"))
+        let separator = if before.is_empty() { "" } else { "\0" };
+        let text = pattern.to_string().replace('\0', r"\x00");
+        Self::from_stored(kinds, &[before, separator, &text].concat())
     }
 
     pub(crate) fn to_stored(self) -> (u8, &'static str) {
@@ -128,7 +130,7 @@ impl Masks {
             kinds,
             pattern: pattern.into(),
             #[cfg(feature = "regex")]
-            compiled: (!pattern.is_empty()).then(|| pattern.parse()).transpose()?,
+            compiled: pattern.split_terminator('\0').map(str::parse).collect::<Result<_>>()?,
         };
         known.push(Box::leak(Box::new(set)));
         Ok(Self(known.last().copied()))
@@ -150,11 +152,25 @@ impl Masks {
         #[cfg_attr(not(feature = "regex"), expect(unused_mut))]
         let mut done = 0;
         #[cfg(feature = "regex")]
-        if let Some(pattern) = self.0.and_then(|set| set.compiled.as_ref()) {
-            for found in pattern.0.find_iter(text).filter(|found| !found.is_empty()) {
-                self.append_by_kind(&text[done..found.start()], out);
+        if let Some(patterns) = self.0.map(|set| &set.compiled).filter(|it| !it.is_empty()) {
+            let find = |pattern: &super::Pattern, mut at: usize| loop {
+                let found = (at <= text.len()).then(|| pattern.0.find_at(text, at))??;
+                at = found.end() + 1;
+                if !found.is_empty() {
+                    return Some(found.range());
+                }
+            };
+            // Each keeps its next match, since searching them as one would go to the end for every match.
+            let mut next: Vec<_> = patterns.iter().map(|pattern| find(pattern, 0)).collect();
+            while let Some(found) = next.iter().flatten().min_by_key(|found| found.start).cloned() {
+                self.append_by_kind(&text[done..found.start], out);
                 out.push(PATTERN_MARK);
-                done = found.end();
+                done = found.end;
+                for (next, pattern) in next.iter_mut().zip(patterns) {
+                    if next.as_ref().is_some_and(|it| it.start < done) {
+                        *next = find(pattern, done);
+                    }
+                }
             }
         }
         self.append_by_kind(&text[done..], out);

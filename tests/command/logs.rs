@@ -133,3 +133,34 @@ fn a_record_on_a_quiet_pipe_comes_out_and_its_late_lines_pass() {
     drop(input);
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn all_columns_are_found_under_a_title_and_no_row_is_taken_for_the_header() {
+    let sandbox = Sandbox::new();
+    for table in [",price\n0,5\n1,6\n", "email,\na@x,note\nb@x,\n", "a,b\n\n1,2\n", "a\n1\n2\n"] {
+        assert_eq!(sandbox.run("dedup --csv .", table).ok(), table);
+    }
+    for title in ["Sales, January\n\n", "Sales,January,\n,,\n", "Sales\n", "Sales,,\n"] {
+        let shown = sandbox.run("keys --csv .", format!("{title}a,b,c\n1,2,3\n")).ok();
+        assert_eq!(shown, "{\"a\":\"1\",\"b\":\"2\",\"c\":\"3\"}\n");
+    }
+}
+
+#[test]
+fn records_that_a_rule_cannot_tell_apart_pass() {
+    let sandbox = Sandbox::new();
+    for (flags, records) in [
+        ("--json . --except t", &b"{\"t\":1}\n{\"t\":2}\n"[..]),
+        ("--json . --except r[].t", b"{\"r\":[{\"a\":1},{\"t\":2}]}\n"),
+        ("--regex (\\S+)", b"/caf\xe9/a\n/caf\xe8/b\n"),
+        (
+            "--mask time --log-time --window 5m --state s",
+            b"2025-02-28T23:59:00Z a\nFeb 29 12:00:00 b\nMar  1 00:01:00 a\n",
+        ),
+    ] {
+        assert_eq!(
+            sandbox.run(&format!("dedup --quiet {flags}"), records).ok(),
+            String::from_utf8_lossy(records)
+        );
+    }
+}

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::harness::{Sandbox, gzip};
 
-const CLOCK: &str = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d([.,]\d+)?";
+const CLOCK: &str = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+|,\d{3})?";
 const ZONE: &str = r"(Z\b| ?(UTC|GMT|[+-]([01]\d|2[0-3]):?[0-5]\d)\b)?";
 const MONTH: &str = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
 
@@ -59,7 +59,7 @@ fn masked(line: &str, kinds: &[&str], definitions: &[(&str, Regex)]) -> String {
 #[test]
 fn each_set_of_masks_agrees_with_the_regex_crate() {
     let piece = prop_oneof![
-        r"20[0-9]{2}(-0[1-9]-|/1[0-2]/)[12][0-8][T ][01][0-9]:[0-5][0-9]:[0-5][0-9]([.,][0-9]{1,12})?(Z|\+0[0-9]:30| -0[0-9]00| UTC)?",
+        r"20[0-9]{2}(-0[1-9]-|/1[0-2]/)[12][0-8][T ][01][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,12}|,[0-9]{3})?(Z|\+0[0-9]:30| -0[0-9]00| UTC)?",
         r"[12][0-9]/(May|Dec|Foo)/20[0-9]{2}:10:05:03( \+0000)?",
         r"(Sun )?(Dec|Jan|Xyz) ( 4|04|4|31) 04:47:44(\.[0-9]{3})?( 2005)?",
         r"[0-9a-fA-F]{7}[0-9](-[0-9a-f]{4}){3}-[0-9a-f]{11,13}",
@@ -102,6 +102,7 @@ fn a_part_of_something_longer_is_not_masked() {
             "00:1a:2b:3c:4d:5e 1:2:3:4:5:6:7:8:9:a:b Foo1::bar",
             "00:1a:2b:3c:4d:5e 1:2:3:4:5:6:7:8:9:a:b Foo1::bar",
         ),
+        ("2024-01-02 10:00:00,200,/a 2024-01-02 10:00:00 -1500", "<time>,200,/a <time> -1500"),
         ("2024-01-02 10:00:00-11:00:00 2024-13-02 10:00:00", "<time>-11:00:00 2024-13-02 10:00:00"),
     ] {
         assert_eq!(Sandbox::new().run("keys --mask ip,time", text).ok(), format!("{shown}\n"));

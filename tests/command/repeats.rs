@@ -53,7 +53,8 @@ fn counts_and_metrics_are_exact_across_a_restart() {
 fn among_a_million_quiet_keys_the_loud_keep_their_rows_and_the_sum_holds() {
     let sandbox = Sandbox::new();
     // One is loud from the start, and one only once the table has been full.
-    let loud = |n: u64| (n % 100 == 0).then_some(u64::from(n > 600_000 && n % 200 == 0));
+    let loud =
+        |n: u64| n.is_multiple_of(100).then_some(u64::from(n > 600_000 && n.is_multiple_of(200)));
     let keys = (0..1_000_000).flat_map(|n| [n + 2, n + 2].into_iter().chain(loud(n)));
     sandbox.run("dedup --repeats r", lines(keys)).ok();
     let counts = counts(&sandbox);
@@ -166,4 +167,29 @@ fn query_asks_a_state_with_its_masks_and_leaves_it_unchanged() {
     assert_eq!(sandbox.run("query s", "b\na 22 éy\nb\n").ok(), "a 22 éy\n");
     sandbox.run("query s --int", "1\n").exits(2, &["integer"]);
     assert!(sandbox.read("s") == before && sandbox.files() == ["s"]);
+}
+
+#[test]
+fn query_needs_the_fields_of_a_state_but_not_its_last_time() {
+    let sandbox = Sandbox::new();
+    let records = "{\"u\":1,\"ip\":2,\"t\":1800000000}\n{\"u\":3,\"ip\":4,\"t\":1000000000}\n";
+    sandbox
+        .run("dedup --json u --json ip --time-field t --window 1h --state s --quiet", records)
+        .ok();
+    assert_eq!(sandbox.run("query s --json u --json ip", records).ok(), records);
+    for fields in ["--json ip --json u", "-f 1-3"] {
+        sandbox
+            .run(&format!("query s {fields}"), records)
+            .exits(2, &["json 'u' 'ip'", "in that order"]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn side_files_follow_links_and_share_stderr() {
+    let script = "echo kept > log; ln -s real.prom m.prom; ln -s log link
+        printf 'a\\na\\n' | bloomline dedup --repeats link --metrics m.prom 2>> log > /dev/null
+        bloomline dedup --dropped log --metrics . < /dev/null 2> /dev/null || test -L m.prom
+        cut -c -10 log; grep -c ^bloomline_keys real.prom";
+    assert_eq!(Sandbox::new().shell(script).ok(), "kept\n{\"count\":1\n1\n");
 }

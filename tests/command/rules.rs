@@ -140,6 +140,8 @@ proptest! {
             let mut record = reversed(record);
             record.as_object_mut().unwrap().remove("t");
             record["a"].as_object_mut().map(|inner| inner.remove("b"));
+            // A value that is no array is its own one element.
+            record["b"].as_object_mut().map(|inner| inner.remove("t"));
             record["b"].as_array_mut().into_iter().flatten().for_each(|item| _ = item.as_object_mut().map(|it| it.remove("t")));
             json!({"k": record}).to_string()
         };

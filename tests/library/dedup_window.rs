@@ -295,7 +295,7 @@ fn contains_says_what_would_be_dropped_and_changes_nothing() {
 
     let mut by_record_time = Deduper::options().window(WINDOW).build().unwrap();
     first_seen_at(&mut by_record_time, &[(1, 0), (2, W), (3, W + W / 2)]);
-    assert_eq!(known(&by_record_time), [2, 3]);
+    assert_eq!(known(&by_record_time), [1, 2, 3], "a late record may yet be judged by the first");
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
 
-use bloomline::{Deduper, FileType, Keys};
+use bloomline::{DedupStats, Deduper, FileType, Keys};
 
 use crate::asked::Asked;
 use crate::failure::{Failure, Outcome};
-use crate::key_args::Held;
+use crate::key_args::{Form, Held};
 use crate::metrics::Figures;
 
 /// A file is taken up once it has looked the same twice, so that a copy in progress is not.
@@ -31,7 +31,8 @@ impl Known {
         match self {
             Self::Filter(filter) => filter.header().into(),
             Self::State(state) => {
-                Held { kinds: state.stats().kinds, hashing: state.hasher().hashing(), shape: None }
+                let DedupStats { kinds, key_rule, .. } = state.stats();
+                Held { kinds, hashing: state.hasher().hashing(), form: Form::OfState(key_rule) }
             }
         }
     }
@@ -113,6 +114,8 @@ impl Current {
         mut self,
         accepts: impl Fn(Held) -> Outcome<()> + Send + 'static,
     ) -> Outcome<Arc<Self>> {
+        // Its file may be overwritten at any moment.
+        self.get().settle()?;
         let (mut tried, this) = (self.first_version.take(), Arc::new(self));
         let (current, mut before) = (this.clone(), None);
         let follow = move || {

@@ -113,8 +113,8 @@ impl Dedup {
         rule.continues_from =
             self.state.as_ref().map(|_| deduper.latest_time().unwrap_or_else(SystemTime::now));
         let input = Input::files(&self.files, rule.clone(), common)?.printing()?;
-        let (screen, shown, outputs) =
-            (deduper.screen(), input.printed.clone(), self.open_outputs(&rule, &deduper)?);
+        let (screen, shown) = (deduper.screen(), input.printed.clone());
+        let outputs = |deduper: &Deduper| self.open_outputs(&rule, deduper);
         let mut run = Run::start(
             &self,
             deduper,

@@ -13,17 +13,25 @@ use crate::failure::{Failure, Outcome, refuse};
 const MAX_FIELDS_IN_RANGE: usize = 10_000;
 
 /// What a filter or a state says of its keys.
-#[derive(Clone, Copy)]
 pub struct Held {
     pub kinds: Kinds,
     pub hashing: Hashing,
-    /// A state has none.
-    pub shape: Option<Shape>,
+    pub form: Form,
+}
+
+pub enum Form {
+    OfFilter(Shape),
+    /// Its key rule.
+    OfState(String),
 }
 
 impl From<Header> for Held {
     fn from(header: Header) -> Self {
-        Self { kinds: header.kinds, hashing: header.spec.hashing(), shape: Some(header.shape) }
+        Self {
+            kinds: header.kinds,
+            hashing: header.spec.hashing(),
+            form: Form::OfFilter(header.shape),
+        }
     }
 }
 
@@ -189,7 +197,7 @@ impl KeyArgs {
 
     /// The rule for keys that go with an existing filter. Keys of another kind, or masked or
     /// normalised another way, would all miss without a word, so they are refused.
-    pub fn rule_for(&self, name: &Path, Held { kinds, hashing, shape }: Held) -> Outcome<Rule> {
+    pub fn rule_for(&self, name: &Path, Held { kinds, hashing, form }: Held) -> Outcome<Rule> {
         let (name, stored) = (name.display(), hashing.normalization);
         let asked = [
             ("--trim", self.trim, stored.trim),
@@ -211,12 +219,18 @@ impl KeyArgs {
         let mut rule = self.rule()?;
         rule.kind = match kinds.sole() {
             // `dedup` takes whichever kind a JSON field gives.
-            Err(_) if shape.is_none() && !kinds.contains(Kind::Integer) => KindRule::Any,
+            Err(_) if matches!(form, Form::OfState(_)) && !kinds.contains(Kind::Integer) => {
+                KindRule::Any
+            }
             sole => sole.map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only),
         };
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
-        shape.map_or(Ok(()), |shape| rule.read_as(shape)).map_err(named)?;
+        match form {
+            Form::OfFilter(shape) => rule.read_as(shape),
+            Form::OfState(key_rule) => rule.fit_to_state(&key_rule),
+        }
+        .map_err(named)?;
         // One JSON field can give either of two kinds, and one of them will do.
         let given = Some(kinds & rule.kinds()).filter(|it| !it.is_empty()).unwrap_or(rule.kinds());
         if let Err(error) = kinds.check_given(given) {

@@ -37,13 +37,18 @@ impl Metrics {
         command: &'static str,
         figures: impl FnOnce() -> Figures,
     ) -> Outcome<Self> {
+        // Renaming over a link would replace the link.
+        let path = path.map(crate::output::resolved);
+        let path = path.as_deref();
         let (input, written_at) = (Summary::default(), Instant::now());
         let metrics =
             Self { path: path.map(Path::to_owned), command, input, written_at, has_failed: false };
         if let Some(path) = path {
-            if path.exists() && !path.is_file() {
+            if (path.symlink_metadata().is_ok() && !path.is_file())
+                || crate::output::is_stderr(path)
+            {
                 return refuse(format!(
-                    "--metrics {} is replaced whole, so it must be a regular file",
+                    "--metrics {} is replaced whole, so it must be a regular file of its own",
                     path.display()
                 ));
             }

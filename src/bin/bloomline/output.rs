@@ -58,6 +58,24 @@ pub fn check_stdout_is_not_read(files: &[PathBuf]) -> Outcome<()> {
     Ok(())
 }
 
+/// `path` with its links followed, though the file that it leads to need not exist.
+pub fn resolved(path: &Path) -> PathBuf {
+    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let in_folder = || {
+        Some(
+            folder
+                .canonicalize()
+                .ok()?
+                .join(path.read_link().ok().or(path.file_name().map(PathBuf::from))?),
+        )
+    };
+    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.into())
+}
+
+pub fn is_stderr(path: &Path) -> bool {
+    path.is_file() && Handle::from_path(path).ok() == Handle::stderr().ok()
+}
+
 /// Refuses the files of these flags if writing one would harm an input, the output, a state, a
 /// filter or another of them. The first is the filter or the state, which need not exist yet.
 pub fn check_side_files(
@@ -68,7 +86,7 @@ pub fn check_side_files(
     let mut taken: Vec<&Path> = own.into_iter().collect();
     for (flag, path) in flagged.iter().filter_map(|&(flag, path)| Some((flag, path?))) {
         let is_same = |other: &&Path| {
-            std::path::absolute(other).ok() == std::path::absolute(path).ok()
+            resolved(other) == resolved(path)
                 || (path.is_file()
                     && other.is_file()
                     && same_file::is_same_file(other, path).unwrap_or(false))

@@ -55,26 +55,33 @@ pub struct Repeats {
     rest: Option<Tally>,
     every: Duration,
     written_at: Instant,
-    /// The record time from which rows are due, as they are when the clock says so.
-    due_from: Option<SystemTime>,
+    /// The record times that the rows are for. Past them rows are due, as when the clock says so.
+    period: Option<Range<SystemTime>>,
+    records_behind: u32,
 }
 
 impl Repeats {
     pub fn new(file: SideFile, every: Duration) -> Self {
         let (rows, texts) = Default::default();
-        Self { file, rows, texts, rest: None, every, written_at: Instant::now(), due_from: None }
+        Self {
+            file,
+            rows,
+            texts,
+            rest: None,
+            every,
+            written_at: Instant::now(),
+            period: None,
+            records_behind: 0,
+        }
     }
 
     /// Counts the records that are not `first`. One with no key has the fingerprint 0.
     pub fn count(&mut self, batch: &Batch, fingerprints: &[u64], first: &[bool]) -> Outcome<()> {
-        let (now, times) = (SystemTime::now(), batch.times());
+        let (now, times, mut outcome) = (SystemTime::now(), batch.times(), Ok(()));
         for (at, record) in batch.records().enumerate() {
             let time = times.get(at).copied().flatten();
-            if time.is_some() && time >= self.due_from {
-                if self.due_from.is_some() {
-                    self.write()?;
-                }
-                self.due_from = time.and_then(|time| time.checked_add(self.every));
+            if let Some(time) = time {
+                outcome = outcome.and(self.write_if_due_at(time));
             }
             if !first[at] {
                 self.count_one(
@@ -84,7 +91,27 @@ impl Repeats {
                 );
             }
         }
-        Ok(())
+        outcome
+    }
+
+    #[inline]
+    fn write_if_due_at(&mut self, time: SystemTime) -> Outcome<()> {
+        /// After so many records in a row from before the period, it began at a wild time.
+        const PATIENCE: u32 = 50;
+        let Some(period) = &self.period else {
+            self.start_period(time);
+            return Ok(());
+        };
+        self.records_behind = if time < period.start { self.records_behind + 1 } else { 0 };
+        let written = (time >= period.end).then(|| self.write());
+        if written.is_some() || self.records_behind > PATIENCE {
+            self.start_period(time);
+        }
+        written.unwrap_or(Ok(()))
+    }
+
+    fn start_period(&mut self, time: SystemTime) {
+        (self.period, self.records_behind) = (time.checked_add(self.every).map(|end| time..end), 0);
     }
 
     #[inline]
@@ -145,13 +172,18 @@ impl Repeats {
 
     /// Writes the rows, the loudest first, and starts counting afresh.
     pub fn write(&mut self) -> Outcome<()> {
-        (self.written_at, self.due_from) = (Instant::now(), None);
+        (self.written_at, self.period) = (Instant::now(), None);
+        self.file.look();
         let mut rows: Vec<_> = self.rows.drain().map(|(_, row)| row).collect();
         rows.sort_unstable_by_key(|row| (std::cmp::Reverse(row.tally.count), row.text.start));
-        let rows = rows.into_iter().map(|row| (Some(&self.texts[row.text()]), row.tally));
-        let mut rows = rows.chain(self.rest.take().map(|rest| (None, rest)));
+        let shown = rows.iter().map(|row| (Some(&self.texts[row.text()]), &row.tally));
+        let mut shown = shown.chain(self.rest.iter().map(|rest| (None, rest)));
         let written =
-            self.file.write(|out| rows.try_for_each(|(text, tally)| write_row(text, &tally, out)));
+            self.file.write(|out| shown.try_for_each(|(text, tally)| write_row(text, tally, out)));
+        match written {
+            Ok(()) => self.rest = None,
+            Err(_) => rows.into_iter().for_each(|row| self.count_in_rest(row.tally)),
+        }
         self.texts.clear();
         written
     }

@@ -36,8 +36,12 @@ fn open(path: &Path) -> io::Result<BufWriter<File>> {
 
 impl SideFile {
     pub fn open(path: &Path, appends: bool) -> Outcome<Self> {
-        let out = open(path).map_err(Failure::io(path.display()))?;
-        if !appends && path.is_file() {
+        // Through stderr's own descriptor, so that neither writes over the other.
+        let is_stderr = crate::output::is_stderr(path);
+        let shared = || Ok(BufWriter::new(Handle::stderr()?.as_file().try_clone()?));
+        let out =
+            if is_stderr { shared() } else { open(path) }.map_err(Failure::io(path.display()))?;
+        if !appends && !is_stderr && path.is_file() {
             File::create(path).map_err(Failure::io(path.display()))?;
         }
         let (path, heading, looked_at) = (path.into(), Vec::new(), Instant::now());
@@ -48,11 +52,18 @@ impl SideFile {
         &mut self,
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> Outcome<()> {
-        let is_empty =
-            || self.out.get_ref().metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
-        let heading = if !self.heading.is_empty() && is_empty() { &self.heading[..] } else { &[] };
+        let length =
+            self.out.get_ref().metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+        let heading = if length == Some(0) { &self.heading[..] } else { &[] };
         let written = self.out.write_all(heading).and_then(|()| write(&mut self.out));
-        written.and_then(|()| self.out.flush()).map_err(Failure::io(self.path.display()))
+        let written = written.and_then(|()| self.out.flush());
+        // Half a line would spoil the next.
+        if let (Err(_), Ok(file)) = (&written, self.out.get_ref().try_clone()) {
+            let _ = length.map(|length| file.set_len(length));
+            let emptied = BufWriter::with_capacity(self.out.capacity(), file);
+            let _ = std::mem::replace(&mut self.out, emptied).into_parts();
+        }
+        written.map_err(Failure::io(self.path.display()))
     }
 
     pub fn sync(&self) -> Outcome<()> {
@@ -61,9 +72,12 @@ impl SideFile {
 
     /// Goes on in a new file if the name no longer leads to this one. Until it can, it keeps the old.
     pub fn follow_rotation(&mut self) {
-        if self.looked_at.elapsed() < LOOK_EVERY {
-            return;
+        if self.looked_at.elapsed() >= LOOK_EVERY {
+            self.look();
         }
+    }
+
+    pub fn look(&mut self) {
         self.looked_at = Instant::now();
         match self.reopen_if_moved() {
             Ok(()) => self.has_failed_to_reopen = false,
@@ -83,7 +97,12 @@ impl SideFile {
         if !file.metadata()?.is_file() {
             return Ok(());
         }
-        if !self.path.exists()
+        #[cfg(unix)]
+        let has_name = std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) > 0;
+        #[cfg(not(unix))]
+        let has_name = true;
+        if has_name
+            && !self.path.exists()
             && self.missing_since.get_or_insert(self.looked_at).elapsed() < CREATE_AFTER
         {
             return Ok(());

@@ -153,7 +153,13 @@ impl Search<'_> {
             let is_unnamed = self.wanted.is_empty() && (is_remark || is_comment);
             if let Some(candidate) = self.candidate(&line).filter(|_| !is_unnamed) {
                 self.check_titles(&candidate.names)?;
-                return self.confirm(candidate).map(Some);
+                let is_named = !self.wanted.is_empty();
+                return if is_named {
+                    self.confirm(candidate)
+                } else {
+                    self.skip_titles(candidate)
+                }
+                .map(Some);
             }
             if !is_remark && !is_unnamed {
                 self.note_title(&line, is_comment);
@@ -279,6 +285,25 @@ impl Search<'_> {
                 }
                 _ => break,
             }
+        }
+        Ok(best)
+    }
+
+    /// With no name to go by, only a fuller row under it shows that a row is a title.
+    fn skip_titles(&mut self, mut best: Candidate) -> Result<Candidate, String> {
+        for _ in 0..MAX_TITLE_ROWS {
+            let Some(next) = self.next_with_text()?.and_then(|line| self.candidate(&line)) else {
+                break;
+            };
+            let (ours, theirs) = (&best.names, &next.names);
+            let is_apart = next.line.number > best.line.number + 1;
+            // A header may lack one name, as that of a pandas index does.
+            let is_lone = ours.named_width() == 1 && (ours.names.len() == 1 || theirs.filled() > 2);
+            let is_fuller = theirs.filled() > ours.filled() && !ours.names[0].is_empty();
+            if !is_fuller || !(is_apart || is_lone) {
+                break;
+            }
+            best = next;
         }
         Ok(best)
     }

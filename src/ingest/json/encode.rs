@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, Peek};
 
 use super::parser;
-use crate::key::Encoder;
+use crate::key::{Encoder, Tag, values_in};
 
 /// The members to leave out of a key: those at some paths, and those with some values.
 #[derive(Debug, Default)]
@@ -20,7 +20,14 @@ pub(in crate::ingest) fn encode(
 ) -> Result<(), JiterError> {
     let mut walk = Walk { text, jiter: parser(text), nulls: &left_out.nulls };
     let peek = walk.jiter.peek()?;
-    walk.value(peek, &left_out.paths, encoder)
+    let start = encoder.written().len();
+    walk.value(peek, &left_out.paths, encoder)?;
+    // With every member left out, nothing tells the record from another, as when all are null.
+    if matches!(values_in(&encoder.written()[start..]).next(), Some((Tag::Map, []))) {
+        encoder.take_back(start);
+        encoder.sequence(Encoder::null);
+    }
+    Ok(())
 }
 
 struct Walk<'a> {
@@ -34,6 +41,8 @@ struct Walk<'a> {
 fn inside<'a>(paths: &'a [impl AsRef<str>], names: &[&str]) -> Option<Vec<&'a str>> {
     let mut rests = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
+        // A value that is no array is its own one element.
+        let path = path.strip_prefix("[].").filter(|_| names.len() == 1).unwrap_or(path);
         for name in names.iter().filter(|name| name.as_bytes().first() == path.as_bytes().first()) {
             match path.strip_prefix(name) {
                 Some("") => return None,
@@ -79,9 +88,7 @@ impl Walk<'_> {
                     let peek = self.jiter.peek()?;
                     match rests.filter(|_| !self.is_at_null()) {
                         Some(rests) => self.value(peek, &rests, encoder)?,
-                        None => {
-                            self.jiter.known_skip(peek).map(|()| encoder.take_back_name(start))?
-                        }
+                        None => self.jiter.known_skip(peek).map(|()| encoder.take_back(start))?,
                     }
                     member = self.jiter.next_key()?;
                 }

@@ -30,8 +30,21 @@ impl Picker for Groups<'_> {
                 Field::Text((record.start + start..record.start + end).into())
             });
         }
-        if is_match {
-            found.seen.fill(true);
+        if !is_match {
+            return Ok(());
+        }
+        found.seen.fill(true);
+        // No class matches a byte that is not UTF-8, so keys that differ only from there would merge.
+        let is_cut = |(_, end): (usize, usize)| {
+            let next = &chunk[record.start + end..record.end.min(record.start + end + 4)];
+            !next.is_ascii() && next.utf8_chunks().next().is_some_and(|it| it.valid().is_empty())
+        };
+        if self.numbers.iter().filter_map(|&number| self.places.get(number)).any(is_cut)
+            && !self.regex.as_str().contains("(?-u")
+        {
+            return Err(
+                "a group stops at text that is not UTF-8; start the pattern with (?-u)".into()
+            );
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(super) use split::{Split, span_of};
 use std::ops::Range;
 
 use super::field::{Field, Found};
-use super::json::Finder;
+use super::json::{ElementFinder, Finder, Gathered, Level};
 
 pub(super) trait Picker {
     /// Sets every field of `found`: those of the key, then any time. Fails if the record is malformed.
@@ -33,6 +33,8 @@ impl Picker for Whole {
 pub(super) struct Json<'a> {
     pub(super) finder: Finder<'a>,
     pub(super) key: JsonKey,
+    /// The paths to leave out that go through an array, which `finder` cannot see, with their indices.
+    pub(super) excepted_arrays: &'a [(usize, Level)],
 }
 
 #[derive(Clone, Copy)]
@@ -55,11 +57,21 @@ impl Picker for Json<'_> {
             JsonKey::AllBut(skipped) => (1, skipped),
         };
         let values = self.finder.find(chunk, record.clone())?;
-        for (index, (value, seen)) in values.iter().zip(seen).enumerate() {
+        for (index, (value, seen)) in values.iter().zip(&mut *seen).enumerate() {
             *seen |= value.is_some();
             if index >= skipped {
                 fields[first + index - skipped] =
                     super::json::to_field(chunk, value.clone(), unescaped)?;
+            }
+        }
+        for (index, level) in self.excepted_arrays {
+            if let seen @ [false] = &mut seen[*index..=*index] {
+                let (fields, keys) = (&mut [Field::Missing], &mut Vec::new());
+                ElementFinder::new(level).gather(
+                    chunk,
+                    record.clone(),
+                    &mut Gathered { fields, keys, seen, unescaped },
+                )?;
             }
         }
         match self.key {

@@ -34,7 +34,7 @@ impl<'a> Split<'a> {
 
     #[inline(always)]
     fn find_places(&mut self, chunk: &[u8], Range { mut start, end }: Range<usize>) {
-        let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\n');
+        let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n');
         self.places.clear();
         while self.places.len() < self.needed && start <= end {
             let (length, gap) = match &self.delimiter {

@@ -86,7 +86,11 @@ impl Stamp {
             return Some((stamp, start..end));
         }
         let mut zoned = stamp;
-        let after = zoned.take_zone(text, end);
+        let mut after = zoned.take_zone(text, end);
+        // A zone such as CET has no one offset, so the time counts as UTC.
+        if let [b' ', b'A'..=b'Z', b'A'..=b'Z', b'A'..=b'Z', ..] = text[after..] {
+            after = end_of(text, after + 1, u8::is_ascii_uppercase);
+        }
         Some(match text[after..] {
             [b' ', a, b, c, d, ..]
                 if year([a, b, c, d]).is_some() && !word_goes_on(text, after + 5) =>
@@ -118,6 +122,12 @@ impl Stamp {
             [b'0'..=b'9', ..] => return None,
             [b'.' | b',', b'0'..=b'9', ..] => {
                 let fraction = end + 1..end_of(text, end + 1, u8::is_ascii_digit);
+                // After a comma, anything else is more likely the next field.
+                let is_field =
+                    !fraction.len().is_multiple_of(3) || text.get(fraction.end) == Some(&b',');
+                if rest[0] == b',' && is_field {
+                    return Some((Self { year, month, day, seconds, nanoseconds }, end));
+                }
                 let kept = &text[fraction.start..fraction.end.min(fraction.start + 9)];
                 let value =
                     kept.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
@@ -131,10 +141,16 @@ impl Stamp {
     /// Applies the zone at `at` if there is one, and returns where the time ends.
     #[inline(always)]
     fn take_zone(&mut self, text: &[u8], at: usize) -> usize {
-        let start = at + usize::from(text.get(at) == Some(&b' '));
+        let is_apart = text.get(at) == Some(&b' ');
+        let mut start = at + usize::from(is_apart);
+        if let [b'U', b'T', b'C', b'+' | b'-', ..] | [b'G', b'M', b'T', b'+' | b'-', ..] =
+            text[start..]
+        {
+            start += 3;
+        }
         let offset = |sign, [a, b, c, d]: [u8; 4]| {
-            let hours = two_digits(a, b).filter(|&hours| hours < 24)?;
-            let minutes = two_digits(c, d).filter(|&minutes| minutes < 60)?;
+            let hours = two_digits(a, b).filter(|&hours| hours <= 14)?;
+            let minutes = two_digits(c, d).filter(|&minutes| minutes < 60 && minutes % 15 == 0)?;
             Some((i32::from(hours) * 60 + i32::from(minutes)) * if sign == b'-' { -60 } else { 60 })
         };
         let (seconds, length) = match text[start..] {

@@ -45,7 +45,7 @@ pub struct Run<'a> {
     tried_at: Instant,
     saved_at: Option<SystemTime>,
     has_failed_to_save: bool,
-    has_lost_counts: bool,
+    has_failed_to_count: bool,
     /// Why `--dropped` cannot be written. From then on every record passes, and nothing is saved.
     failure: Option<Failure>,
     /// When to tell of the first late record, if that is still to be done.
@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
     pub fn start(
         args: &'a Dedup,
         deduper: Deduper,
-        outputs: Outputs,
+        open_outputs: impl FnOnce(&Deduper) -> Outcome<Outputs>,
         [is_live, has_times, is_quiet]: [bool; 3],
     ) -> Outcome<Self> {
         let saved_at = args
@@ -82,8 +82,8 @@ impl<'a> Run<'a> {
             Metrics::start(args.metrics.as_deref(), "dedup", || figures(&deduper, 0, saved_at))?;
         let mut run = Self {
             args,
+            outputs: open_outputs(&deduper)?,
             deduper,
-            outputs,
             metrics,
             printed: 0,
             has_times,
@@ -92,13 +92,13 @@ impl<'a> Run<'a> {
             tried_at: Instant::now(),
             saved_at,
             has_failed_to_save: false,
-            has_lost_counts: false,
+            has_failed_to_count: false,
             failure: None,
             tell_late_at: (is_live && !is_quiet).then(|| Instant::now() + TELL_LATE_AFTER),
             first_late: None,
         };
         // So that `info` and `query` find a state from the start.
-        if args.state.is_some() && saved_at.is_none() {
+        if args.state.is_some() && run.deduper.stats().kinds.is_empty() {
             run.deduper.mark_uncommitted();
             run.save_or_retry()?;
         }
@@ -177,8 +177,10 @@ impl<'a> Run<'a> {
     fn survive_repeats(&mut self, outcome: Outcome<()>) -> Outcome<()> {
         match outcome {
             Err(Failure::Error(message)) if self.is_live => {
-                if !std::mem::replace(&mut self.has_lost_counts, true) {
-                    crate::say(format_args!("{message}; some counts of repeats are lost"));
+                if !std::mem::replace(&mut self.has_failed_to_count, true) {
+                    crate::say(format_args!(
+                        "{message}; until it can be written, repeats are only summed"
+                    ));
                 }
                 Ok(())
             }
