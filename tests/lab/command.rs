@@ -93,7 +93,7 @@ fn mistakes_exit_2_and_say_what_to_do() {
         ("keys -f 2", "at least 100 distinct keys and found 5"),
         ("keys --html keys", "keys is also an input"),
         ("keys --html no/report.html", "no/report.html: "),
-        ("keys --json id -f 1", "cannot be used with"),
+        ("keys --json id -f 1", "give only one of"),
         ("--csv id", "--csv needs a FILE"),
         ("missing", "missing: "),
     ] {
