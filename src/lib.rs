@@ -15,6 +15,8 @@
 //! |---|---|
 //! | Hold a known number of keys | [`BloomFilter`]; [`Builder`] for other settings, [`Plan`] for its size |
 //! | Insert and query from many threads at once | [`AtomicBloomFilter`] |
+//! | Ship a set that never changes, in a third less room | [`CompactFilter`]; [`AnyFilter`] loads either type |
+//! | Find listed addresses, domains and ids anywhere in a text | [`TokenList`] and [`Scanner`] |
 //! | Ask a saved filter without copying it | [`FilterView`] for bytes, [`MappedFilter`] for a file |
 //! | Build with no count | [`Collector`] for one of the right size at the end, [`GrowingFilter`] to query meanwhile |
 //! | Build a filter that is larger than memory | [`Collector::save`] |
@@ -37,6 +39,7 @@
 mod arrow;
 mod block;
 mod bulk;
+mod compact;
 mod count;
 mod dedup;
 mod error;
@@ -53,21 +56,23 @@ mod machine;
 mod memory;
 mod probe;
 mod provenance;
+mod scan;
 mod simd;
 mod slices;
 
 #[cfg(feature = "arrow")]
 pub use arrow::ArrowKeys;
 pub use bulk::Loader;
+pub use compact::{CompactFilter, CompactPlan};
 pub use count::parse_count;
 pub use dedup::{
     Clock, DedupOptions, DedupStats, Deduper, GrowingFilter, Keyless, Screen, Screened,
 };
 pub use error::{Error, Result};
-pub use file::{FileType, FilterReader, FilterView, MappedFilter, WriteLock};
+pub use file::{AnyFilter, FileType, FilterReader, FilterView, MappedFilter, WriteLock};
 pub use filter::{
     AtomicBloomFilter, BloomFilter, Builder, CapacityWatch, Collector, Combine, DEFAULT_RATE,
-    Estimate,
+    DEFAULT_TOKEN_RATE, Estimate, Filter,
 };
 pub use hash::{HashAlgorithm, Hashing, KeyHasher};
 #[cfg(feature = "regex")]
@@ -76,10 +81,11 @@ pub use key::Pattern;
 pub use key::Serialized;
 pub use key::{
     Absent, Canonical, Decimal, Digest, Eight, Encoder, Key, Keys, Kind, Kinds, Mask, Masks,
-    Normalization, Scaled, Shape, Structured, Value, WriteBytes, keys_from_fn,
+    Normalization, Scaled, Shape, Structured, Tokens, Value, WriteBytes, keys_from_fn,
 };
 pub use layout::{Header, MIN_RATE, Plan, Spec};
 pub use machine::check_available_memory;
+pub use scan::{Hit, Scanner, TokenList};
 pub use simd::SimdLevel;
 pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 

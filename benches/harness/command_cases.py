@@ -1,6 +1,7 @@
 """The table of command cases. Names read `command/SUBCOMMAND/INPUT/VARIANT`."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,7 +34,7 @@ class Case:
 
 
 def cases(lines: int) -> list[Case]:
-    table = [*_build(lines), *_query(), *_dedup(lines), *_whole_filters()]
+    table = [*_build(lines), *_query(), *_scan(), *_dedup(lines), *_whole_filters()]
     return [replace(case, name=f"command/{case.name}") for case in table]
 
 
@@ -95,6 +96,7 @@ def _build(lines: int) -> Iterator[Case]:
         "lines/one-thread": build("-j 1 keys.txt"),
         "lines/normalised": build("--trim -i --nfc keys.txt"),
         "lines/siphash": build("--hash siphash keys.txt"),
+        "lines/compact": build("--compact keys.txt"),
         "integers/file": build("--int ints.txt", "int-sample.txt"),
         "json/file": build("--json user.id keys.jsonl"),
         "csv/file": build("--csv id keys.csv"),
@@ -136,6 +138,7 @@ def _query() -> Iterator[Case]:
     yield Case("query/lines/memory", plain, rivals, compares_memory=True)
     yield Case("query/lines/pipe", _piped(plain, "probes.txt"), rivals)
     yield Case("query/lines/one-thread", query("probes.txt", "-j 1"), [plain])
+    yield Case("query/lines/compact", query("probes.txt", keys="compact"), [plain])
     everything = Job("", bloomline("query keys.bloom keys.txt"), Records("keys.txt"))
     yield Case("query/lines/all-match", everything, [plain])
 
@@ -168,6 +171,32 @@ def _query() -> Iterator[Case]:
     for name, keys, limit_ms in (("small", "tiny-keys", 5), ("large", "keys", None)):
         one_key = Job("", bloomline(f"query {keys}.bloom -e {first_key}"), Mentions(first_key))
         yield Case(f"query/one-key/{name}-filter", one_key, limit_ms=limit_ms)
+
+
+def _scan() -> Iterator[Case]:
+    def scan(stem: str) -> Job:
+        line = bloomline(f"scan {stem}.bloom proxy.log")
+        return Job("Bloomline", line, Records(f"{stem}.hits"))
+
+    matchy = f"matchy match -j {os.cpu_count()} --cache-size 0 --extractors=ip,domain,hash"
+    found = Mentions("proxy.log")
+    by_matchy = Job("matchy", command(f"{matchy} feed.mxy proxy.log"), found)
+    yield Case("scan/mixed/file", scan("feed"), [by_matchy], 8)
+    yield Case("scan/mixed/pipe", _piped(scan("feed"), "proxy.log"), [by_matchy])
+    # Over 2 GB, so that loading the larger filter is not most of the time.
+    small, huge = (
+        Job("Bloomline, 1M entries", bloomline(f"scan {stem}.bloom -c" + 4 * " proxy.log"), found)
+        for stem in ("feed", "huge-feed")
+    )
+    yield Case("scan/mixed/100M-entries", huge, [small], 0.5)
+    # Through a pipe, since grep stops at the first match if its output is discarded.
+    grep = command("env LC_ALL=C grep -wFf tickets.txt proxy.log") | command("cat")
+    grepcidr = command("grepcidr -f addresses.txt proxy.log")
+    for stem, peer, target in (
+        ("addresses", Job("grepcidr", grepcidr, Records("addresses.hits")), 3),
+        ("tickets", Job("grep -wFf", grep, Records("tickets.hits")), 1),
+    ):
+        yield Case(f"scan/{stem}/file", scan(stem), [peer], target)
 
 
 def _dedup(lines: int) -> Iterator[Case]:

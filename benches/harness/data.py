@@ -29,7 +29,21 @@ CREATE MACRO route(e) AS
     pick(e, 3, ['/api/orders/', '/u/', '/static/img/', '/search?q=']) || draw(e, 4, 200000);
 CREATE MACRO status(e) AS pick(e, 5, [200, 200, 200, 200, 204, 301, 404, 500]);
 CREATE MACRO request(e) AS printf('%016x', hash(e::BIGINT));
+CREATE MACRO dotted(n) AS concat_ws('.', 11 + n // 16777216, n // 65536 % 256, n // 256 % 256, n % 256);
+CREATE MACRO address(n) AS dotted(n::BIGINT * 2654435761 % 1073741824);
+CREATE MACRO site(n) AS
+    pick(n, 1, ['cdn', 'mail', 'login']) || '.' || left(md5(n::TEXT), 5) || n
+    || pick(n, 2, ['.com', '.net', '.org']);
+CREATE MACRO entry(n) AS CASE n % 3 WHEN 0 THEN address(n) WHEN 1 THEN site(n) ELSE sha256(n::TEXT) END;
+CREATE MACRO ticket(n) AS 'req-2027-' || printf('%012x', hash(n::BIGINT) >> 16);
 """
+
+# The numbers of the entries that no list has start here.
+UNLISTED = 300_000_000
+
+
+def generate(query: str, options: str = AS_LINES) -> Command:
+    return duckdb(MACROS + copy_out(query, options))
 
 
 def duckdb(sql: str) -> Command:
@@ -47,7 +61,7 @@ class Data:
     def __init__(self, scale: float) -> None:
         self.folder = WORKSPACE / f"data-{scale:g}"
         self.lines = max(round(10_000_000 * scale), 10 * TINY_LINES)
-        self._printed = _printing_recipes(self.lines)
+        self._printed = _printing_recipes(self.lines) | _feed_recipes(self.lines)
         self._written = _writing_recipes(self.lines)
 
     def provide(self, user: object, but: str = "") -> list[Path]:
@@ -84,9 +98,6 @@ class Data:
 
 def _printing_recipes(lines: int) -> dict[str, Command]:
     """`NAME.hits` has the records of NAME that match a key; `NAME.firsts`, the first copies."""
-
-    def generate(query: str, options: str = AS_LINES) -> Command:
-        return duckdb(MACROS + copy_out(query, options))
 
     def is_hit(number: str) -> str:
         return f"draw({number}, 6, 100) = 0"
@@ -167,6 +178,33 @@ def _printing_recipes(lines: int) -> dict[str, Command]:
     }
 
 
+def _feed_recipes(lines: int) -> dict[str, Command]:
+    """Lists, and a log in which each line has a token of every kind. One in 1,000 is listed."""
+    entries, tickets = lines // 10, lines // 200
+
+    def is_hit(kind: int) -> str:
+        return f"draw(e, 12, 1000) = {kind}"
+
+    def token(kind: int) -> str:
+        listed = f"3 * draw(e, 13, {entries // 3})"
+        return f"entry({kind} + IF({is_hit(kind)}, {listed}, {UNLISTED} + 3 * e))"
+
+    ticket = f"ticket(IF({is_hit(3)}, draw(e, 13, {tickets}), {UNLISTED} + e))"
+    log = f"""SELECT concat_ws(' ', stamp(e), host(e), 'src=' || {token(0)}, 'GET', {token(1)},
+        route(e), status(e), {ticket}, IF(e % 4 = 0 OR {is_hit(2)}, 'sha256=' || {token(2)}, NULL))
+        FROM range({lines * 37 // 100}) t(e)"""
+    return {
+        "proxy.log": generate(log),
+        "feed.hits": generate(f"{log} WHERE draw(e, 12, 1000) < 3"),
+        "addresses.hits": generate(f"{log} WHERE {is_hit(0)}"),
+        "tickets.hits": generate(f"{log} WHERE {is_hit(3)}"),
+        "feed.txt": generate(f"SELECT entry(i) FROM range({entries}) t(i)"),
+        "addresses.txt": generate(f"SELECT entry(3 * i) FROM range({entries // 3}) t(i)"),
+        "tickets.txt": generate(f"SELECT ticket(i) FROM range({tickets}) t(i)"),
+        "huge-feed.txt": generate(f"SELECT entry(i) FROM range({100 * entries}) t(i)"),
+    }
+
+
 def _writing_recipes(lines: int) -> dict[str, Command]:
     """Each program's index of the keys, which queries find ready."""
     recipes = {
@@ -181,6 +219,10 @@ def _writing_recipes(lines: int) -> dict[str, Command]:
         "even.bloom": bloomline(f"build -o even.bloom -n {lines} keys-even.txt"),
         "odd.bloom": bloomline(f"build -o odd.bloom -n {lines} keys-odd.txt"),
     }
+    for stem in ("feed", "addresses", "tickets", "huge-feed"):
+        recipes[f"{stem}.bloom"] = bloomline(f"build --tokens -o {stem}.bloom {stem}.txt")
+    recipes["feed.mxy"] = command("matchy build -o feed.mxy feed.txt")
+    recipes["compact.bloom"] = bloomline("build --compact -o compact.bloom keys.txt")
     for stem, count in (("keys", lines), ("tiny-keys", TINY_LINES)):
         recipes[f"{stem}.bloom"] = bloomline(f"build -o {stem}.bloom {stem}.txt")
         recipes[f"{stem}.poppy"] = poppy_create(f"{stem}.poppy", f"{stem}.txt")

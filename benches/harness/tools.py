@@ -10,8 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 WORKSPACE = ROOT / "target" / "bench"
 
-CRATES = {"huniq": "huniq", "poppy": "poppy-filters"}
-DCSO_PACKAGE = "golang-github-dcso-bloom-cli"
+CRATES = {"huniq": "huniq", "matchy": "matchy", "poppy": "poppy-filters"}
+DEBIAN_PACKAGES = {"bloom": "golang-github-dcso-bloom-cli", "grepcidr": "grepcidr"}
 
 
 def call(*command: str | Path, cwd: Path = ROOT, **environment: str) -> None:
@@ -69,9 +69,9 @@ def _installed(name: str) -> Path:
     WORKSPACE.mkdir(parents=True, exist_ok=True)
     if name in CRATES:
         call("cargo", "install", "--quiet", "--root", prefix, CRATES[name])
-    elif name == "bloom":
-        call("apt-get", "download", DCSO_PACKAGE, cwd=WORKSPACE)
-        call("dpkg", "--extract", max(WORKSPACE.glob(f"{DCSO_PACKAGE}_*.deb")), WORKSPACE)
+    elif package := DEBIAN_PACKAGES.get(name):
+        call("apt-get", "download", package, cwd=WORKSPACE)
+        call("dpkg", "--extract", max(WORKSPACE.glob(f"{package}_*.deb")), WORKSPACE)
     else:
         raise FileNotFoundError(f"{name} is not installed")
     return prefix / "bin" / name

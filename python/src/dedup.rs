@@ -213,8 +213,12 @@ impl Deduper {
         keyless: &str,
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
-        let Hashing { hash, seed: None, normalization } = Hashing::parse(hashing)? else {
-            return Err(PyTypeError::new_err("a deduper takes no seed; it draws its own"));
+        let Hashing { hash, seed: None, normalization, blocks_per_key: None } =
+            Hashing::parse(hashing)?
+        else {
+            return Err(PyTypeError::new_err(
+                "a deduper takes no seed and no blocks_per_key; it picks its own",
+            ));
         };
         let mut options = Engine::options()
             .normalization(normalization)

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bloomline::{
-    BloomFilter as Engine, CapacityWatch, Collector, DEFAULT_RATE, Digest, Error, Estimate, Header,
+    AnyFilter, BloomFilter as Engine, CapacityWatch, Collector, Digest, Error, Estimate, Header,
     KeyHasher, MappedFilter, WriteLock,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyDict, PyFrozenSet};
-use rayon::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyList};
 
-use crate::column::{self, Batch, with_keys};
-use crate::errors::exception;
+use crate::collect::Collecting;
+use crate::column::{self, Batch};
+use crate::compact::CompactFilter;
+use crate::errors::{MismatchError, exception};
 use crate::hasher::{Purpose, RowHasher};
 use crate::object;
 use crate::settings::{Count, Hashing};
@@ -25,17 +26,22 @@ type Combine = fn(&mut Engine, &Engine) -> bloomline::Result<()>;
 
 /// A set that finds every key it was given, and any other key at the rate `fp_rate`, while it
 /// holds at most `capacity` distinct keys. Threads may share it.
-#[pyclass(frozen, module = "bloomline")]
+#[pyclass(frozen, subclass, module = "bloomline")]
 pub struct BloomFilter {
     /// Only `add` goes here directly; all else goes through [`Self::table`].
     unflushed: Shared<Table>,
     /// A copy, since hashing an object can run Python code and so must not be inside the table.
     hasher: KeyHasher,
+    has_tokens: bool,
 }
 
 impl From<Table> for BloomFilter {
     fn from(table: Table) -> Self {
-        Self { hasher: table.hasher(), unflushed: Shared::new(table) }
+        Self {
+            hasher: table.hasher(),
+            has_tokens: table.header().spec.tokens,
+            unflushed: Shared::new(table),
+        }
     }
 }
 
@@ -49,12 +55,52 @@ impl BloomFilter {
         &self.unflushed
     }
 
+    /// The object for a table: a `CompactFilter` if it is compact.
+    pub fn of_its_class(py: Python<'_>, table: Table) -> PyResult<Bound<'_, Self>> {
+        if !table.header().spec.is_compact() {
+            return Bound::new(py, Self::from(table));
+        }
+        let compact = PyClassInitializer::from(Self::from(table)).add_subclass(CompactFilter);
+        Bound::new(py, compact).map(Bound::into_super)
+    }
+
     /// The table for any call but a query. A mapped one is first verified whole.
-    fn writable(&self, py: Python<'_>) -> PyResult<&Shared<Table>> {
-        if self.unflushed.read(py, Brief, Table::is_read_only) {
-            self.unflushed.write(py, Parallel, Table::make_writable)?;
+    fn whole(&self, py: Python<'_>) -> PyResult<&Shared<Table>> {
+        if self.unflushed.read(py, Brief, Table::is_mapped) {
+            self.unflushed.write(py, Parallel, Table::make_whole)?;
         }
         Ok(self.table(py))
+    }
+
+    /// [`whole`](Self::whole), for a call that a compact filter cannot take.
+    fn writable(&self, py: Python<'_>) -> PyResult<&Shared<Table>> {
+        self.header(py).spec.check_takes_keys("the filter").map_err(exception)?;
+        self.whole(py)
+    }
+
+    fn check_has_whole_keys(&self) -> PyResult<()> {
+        match self.has_tokens {
+            true => Err(MismatchError::new_err("the filter holds tokens; find them with `scan`")),
+            false => Ok(()),
+        }
+    }
+
+    /// One mask for a column, of which `answer` fills a group of batches at a time.
+    fn mask<'py>(
+        &self,
+        column: &Bound<'py, PyAny>,
+        hasher: &RowHasher<'_>,
+        answer: impl Fn(&[Batch], Vec<(&Batch, &mut [bool])>) -> PyResult<()>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, mut masks) = (column.py(), Vec::new());
+        column::for_each_group(column, hasher, &mut |batches| {
+            column::mask(py, &batches, |parts| answer(&batches, parts)).map(|mask| masks.push(mask))
+        })?;
+        match masks.len() {
+            0 => column::mask(py, &[], |_| Ok(())),
+            1 => Ok(masks.remove(0)),
+            _ => py.import("numpy")?.call_method1("concatenate", (masks,)),
+        }
     }
 
     /// [`read`](Self::read), for work on all the bits.
@@ -63,7 +109,7 @@ impl BloomFilter {
         py: Python<'_>,
         work: impl FnOnce(&Table) -> PyResult<R> + Send,
     ) -> PyResult<R> {
-        self.writable(py).and_then(|_| self.read(py, Parallel, work))
+        self.whole(py).and_then(|_| self.read(py, Parallel, work))
     }
 
     /// Runs `work` on the bits, and raises if a mapped file changed before or while it did.
@@ -92,14 +138,14 @@ impl BloomFilter {
         })
     }
 
-    /// [`write`](Self::write) with the bits of another filter at hand, or `None` if it is this one.
+    /// Runs `work` with the bits of another filter at hand, or gives `None` if it is this one.
     fn write_with<R: Send>(
         &self,
         py: Python<'_>,
         other: &Self,
         work: impl FnOnce(&mut Table, &Table) -> PyResult<R> + Send,
     ) -> PyResult<Option<R>> {
-        let outcome = self.writable(py)?.write_with(py, other.writable(py)?, |ours, theirs| {
+        let outcome = self.whole(py)?.write_with(py, other.whole(py)?, |ours, theirs| {
             ours.check_file().and(theirs.check_file())?;
             let result = work(ours, theirs)?;
             ours.check_file().and(theirs.check_file()).map(|()| result)
@@ -111,9 +157,10 @@ impl BloomFilter {
     #[inline(always)]
     pub fn add_if_simple(&self, key: &Bound<'_, PyAny>) -> bool {
         let Some(digest) = object::common_digest(key, &self.hasher) else { return false };
-        !self
-            .unflushed
-            .write(key.py(), Brief, move |table| table.is_read_only() || table.enqueue(digest))
+        !self.has_tokens
+            && !self
+                .unflushed
+                .write(key.py(), Brief, move |table| table.is_read_only() || table.enqueue(digest))
     }
 
     #[inline(always)]
@@ -140,9 +187,9 @@ impl BloomFilter {
 
     fn made_by(
         py: Python<'_>,
-        make: impl FnOnce() -> bloomline::Result<Engine> + Send,
-    ) -> PyResult<Self> {
-        Ok(Table::filled(Parallel.run(py, make).map_err(exception)?).into())
+        make: impl FnOnce() -> bloomline::Result<AnyFilter> + Send,
+    ) -> PyResult<Bound<'_, Self>> {
+        Self::of_its_class(py, Table::of(Parallel.run(py, make).map_err(exception)?.into()))
     }
 
     fn header(&self, py: Python<'_>) -> Header {
@@ -150,7 +197,7 @@ impl BloomFilter {
     }
 
     fn estimate(&self, py: Python<'_>) -> PyResult<Estimate> {
-        self.read_whole(py, |table| Ok(table.filter().estimate()))
+        self.read_whole(py, |table| Ok(table.estimate()))
     }
 
     #[cold]
@@ -159,6 +206,7 @@ impl BloomFilter {
     }
 
     fn combine(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<()> {
+        self.writable(py).and(other.writable(py))?;
         let outcome = self.write_with(py, other, |ours, theirs| {
             ours.header().shape.check_numbers_like(&theirs.header().shape).map_err(exception)?;
             combine(ours.filter_mut(), theirs.filter()).map_err(exception)?;
@@ -169,7 +217,8 @@ impl BloomFilter {
     }
 
     fn combined(&self, py: Python<'_>, other: &Self, combine: Combine) -> PyResult<Self> {
-        let copy = self.copy(py)?;
+        let copy =
+            Self::from(self.writable(py).and_then(|_| self.read_whole(py, Table::try_clone))?);
         copy.combine(py, other, combine).map(|()| copy)
     }
 }
@@ -177,62 +226,59 @@ impl BloomFilter {
 #[pymethods]
 impl BloomFilter {
     #[new]
-    #[pyo3(signature = (capacity, fp_rate = DEFAULT_RATE, **hashing))]
-    fn new(capacity: Count, fp_rate: f64, hashing: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let filter = Hashing::parse(hashing)?.builder(fp_rate).build(capacity.0);
+    #[pyo3(signature = (capacity, fp_rate = None, *, tokens = false, **hashing))]
+    fn new(
+        capacity: Count,
+        fp_rate: Option<f64>,
+        tokens: bool,
+        hashing: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let filter = Hashing::parse(hashing)?.builder(fp_rate).tokens(tokens).build(capacity.0);
         Ok(Table::empty(filter.map_err(exception)?).into())
     }
 
     /// A filter of the keys of `column`, sized for the distinct ones. It reads the column once,
     /// and keeps 16 bytes a key until the end: past 64 MiB, in a temporary file in `spool_dir`.
     /// A filter that would not fit in `max_memory`, or in what is free, is mapped from there too.
+    /// With `tokens`, the keys are the lines of a list, whose entries `scan` then finds.
     #[staticmethod]
-    #[pyo3(signature = (column, fp_rate = DEFAULT_RATE, *, spool_dir = None, max_memory = None, **hashing))]
-    fn from_keys(
-        column: &Bound<'_, PyAny>,
-        fp_rate: f64,
+    #[pyo3(signature = (column, fp_rate = None, *, tokens = false, spool_dir = None, max_memory = None, **hashing))]
+    fn from_keys<'py>(
+        column: &Bound<'py, PyAny>,
+        fp_rate: Option<f64>,
+        tokens: bool,
         spool_dir: Option<PathBuf>,
         max_memory: Option<Count>,
         hashing: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Self> {
-        let (py, builder) = (column.py(), Hashing::parse(hashing)?.builder(fp_rate));
-        let folder = spool_dir.unwrap_or_else(std::env::temp_dir);
-        let mut collector = Collector::new(builder, folder).map_err(exception)?;
-        if let Some(Count(bytes)) = max_memory {
-            collector = collector.max_memory(bytes).map_err(exception)?;
-        }
-        let hasher = RowHasher::new(collector.hasher(), Purpose::Insert);
-        column::for_each_group(column, &hasher, &mut |batches| {
-            let collect = |batch: &Batch| with_keys!(batch, |keys| collector.par_insert(keys));
-            Parallel.run(py, || batches.par_iter().try_for_each(collect)).map_err(exception)
-        })?;
-        let bits = Parallel.run(py, || match collector.fits_in_memory()? {
+    ) -> PyResult<Bound<'py, Self>> {
+        let builder = Hashing::parse(hashing)?.builder(fp_rate);
+        let finish = |mut collector: Collector| match collector.fits_in_memory()? {
             true => collector.finish().map(Bits::Writable),
             false => collector.finish_mapped().map(Bits::Mapped),
-        });
-        Ok(Table::of(bits.map_err(exception)?).into())
+        };
+        Collecting { builder, tokens, spool_dir, max_memory }.run(column, finish)
     }
 
-    /// Reads a filter file into memory and verifies it.
+    /// Reads a filter file into memory and verifies it. A compact one gives a CompactFilter.
     #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        Self::made_by(py, || Engine::load(path))
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, Self>> {
+        Self::made_by(py, || AnyFilter::load(path))
     }
 
     /// Maps a filter file, and verifies each piece when it is first needed. Processes share its
     /// memory; inserts never reach it. If the file is then changed in place, calls raise DamagedError.
     #[staticmethod]
-    fn open_mapped(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+    fn open_mapped(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, Self>> {
         // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that
         // no address is taken from, and every call checks the file before it gives an answer.
         let mapped = Serial.run(py, || unsafe { MappedFilter::open(path) }).map_err(exception)?;
-        Ok(Table::of(Bits::Mapped(mapped)).into())
+        Self::of_its_class(py, Table::of(Bits::Mapped(mapped)))
     }
 
     /// Verifies and copies the bytes of a filter file.
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, data: PyBackedBytes) -> PyResult<Self> {
-        Self::made_by(py, || Engine::from_bytes(&data))
+    fn from_bytes(py: Python<'_>, data: PyBackedBytes) -> PyResult<Bound<'_, Self>> {
+        Self::made_by(py, || AnyFilter::from_bytes(&data))
     }
 
     /// Replaces the file at `path` atomically, after any other writer has finished. It never
@@ -255,11 +301,14 @@ impl BloomFilter {
 
     /// The bytes of a filter file.
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.read_whole(py, |table| Ok(table.filter().to_bytes()))?))
+        Ok(PyBytes::new(py, &self.read_whole(py, |table| Ok(table.to_bytes()))?))
     }
 
     /// All of `add`; see `quick_add`.
     fn _add(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        if self.has_tokens {
+            return self.update(PyList::new(py, [key])?.as_any());
+        }
         let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
         let Some(digest) = object::digest(key, &hasher)? else { return Ok(()) };
         if self.unflushed.read(py, Brief, Table::is_read_only) {
@@ -270,6 +319,7 @@ impl BloomFilter {
     }
 
     fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.check_has_whole_keys()?;
         match object::common_digest(key, &self.hasher) {
             Some(digest) => self.contains_digest(key.py(), digest),
             None => self.contains_uncommon(key),
@@ -280,15 +330,19 @@ impl BloomFilter {
     /// raises CapacityError.
     fn update(&self, column: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, mut may_be_overfull) = (column.py(), false);
-        let hasher = RowHasher::new(&self.hasher, Purpose::Insert);
-        // One column may mix the two, wherever it is cut into groups.
-        let held = self.header(py).shape;
-        column::for_each_group(column, &hasher, &mut |batches| {
+        let purpose = if self.has_tokens { Purpose::ReadText } else { Purpose::Insert };
+        let held = self.header(py);
+        held.spec.check_takes_keys("the filter").map_err(exception)?;
+        column::for_each_group(column, &RowHasher::new(&self.hasher, purpose), &mut |batches| {
+            // Integers and floats may mix within one column, but not with those of the filter.
             let given = batches.iter().flat_map(|batch| batch.samples(&self.hasher)).collect();
-            held.check_numbers_like(&given).map_err(exception)?;
+            held.shape.check_numbers_like(&given).map_err(exception)?;
             may_be_overfull =
                 self.write(py, Effort::for_keys(column::rows(&batches)), |table| {
-                    table.insert_batches(&batches);
+                    match self.has_tokens {
+                        true => table.insert_lists(&batches)?,
+                        false => table.insert_batches(&batches),
+                    }
                     Ok(table.may_be_overfull())
                 })?;
             Ok(())
@@ -298,26 +352,34 @@ impl BloomFilter {
 
     /// A NumPy mask of the rows of a column whose key is in the filter; false for nulls.
     fn contains_many<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut masks) = (column.py(), Vec::new());
+        self.check_has_whole_keys()?;
         let hasher = RowHasher::new(&self.hasher, Purpose::Query);
-        column::for_each_group(column, &hasher, &mut |batches| {
-            let effort = Effort::for_keys(column::rows(&batches));
-            masks.push(column::mask(py, &batches, |parts| {
-                self.read(py, effort, |table| {
-                    let samples = batches.iter().flat_map(|batch| batch.samples(&self.hasher));
-                    let shape = table.header().shape;
-                    let fits = hasher.columns.get().map_or(Ok(()), |&it| shape.check_columns(it));
-                    fits.and_then(|()| shape.check_keys(samples)).map_err(exception)?;
-                    table.contains_batches(parts, &hasher, effort)
-                })
-            })?);
-            Ok(())
-        })?;
-        match masks.len() {
-            0 => column::mask(py, &[], |_| Ok(())),
-            1 => Ok(masks.remove(0)),
-            _ => py.import("numpy")?.call_method1("concatenate", (masks,)),
+        self.mask(column, &hasher, |batches, parts| {
+            let effort = Effort::for_keys(column::rows(batches));
+            self.read(column.py(), effort, |table| {
+                let samples = batches.iter().flat_map(|batch| batch.samples(&self.hasher));
+                let shape = table.header().shape;
+                let fits = hasher.columns.get().map_or(Ok(()), |&it| shape.check_columns(it));
+                fits.and_then(|()| shape.check_keys(samples)).map_err(exception)?;
+                table.contains_batches(parts, &hasher, effort)
+            })
+        })
+    }
+
+    /// A NumPy mask of the strings of a column that mention one of its tokens; false for nulls.
+    fn scan<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        /// A line takes about as long as this many keys do.
+        const COST_IN_KEYS: usize = 16;
+        if !self.has_tokens {
+            let advice = "build one from the list with `from_keys(lines, tokens=True)`";
+            return Err(MismatchError::new_err(format!(
+                "the filter holds whole keys, not tokens; {advice}"
+            )));
         }
+        self.mask(column, &RowHasher::new(&self.hasher, Purpose::ReadText), |batches, parts| {
+            let effort = Effort::for_keys(column::rows(batches) * COST_IN_KEYS);
+            self.read(column.py(), effort, |table| table.scan_batches(parts, effort))
+        })
     }
 
     /// Removes every key.
@@ -329,10 +391,8 @@ impl BloomFilter {
     }
 
     /// A copy in memory.
-    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        self.read_whole(py, |table| {
-            Ok(Table::filled(table.filter().try_clone().map_err(exception)?).into())
-        })
+    fn copy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Self>> {
+        Self::of_its_class(py, self.read_whole(py, Table::try_clone)?)
     }
 
     /// An empty filter that can be merged with this one.
@@ -352,6 +412,7 @@ impl BloomFilter {
 
     /// About how many keys are in both filters. Counting `self & other` would give too many.
     fn estimated_intersection_count(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
+        self.writable(py).and(other.writable(py))?;
         let count = self.write_with(py, other, |ours, theirs| {
             ours.filter().estimate_intersection_count(theirs.filter()).map_err(exception)
         });
@@ -399,14 +460,14 @@ impl BloomFilter {
     }
 
     fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
-        Ok(self.write_with(py, other, |a, b| Ok(a.filter() == b.filter()))?.unwrap_or(true))
+        Ok(self.write_with(py, other, |a, b| Ok(a.equals(b)))?.unwrap_or(true))
     }
 
-    fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
+    fn __copy__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Self>> {
         self.copy(py)
     }
 
-    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn __deepcopy__<'py>(&self, memo: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Self>> {
         self.copy(memo.py())
     }
 
@@ -418,7 +479,9 @@ impl BloomFilter {
     }
 
     fn __repr__(&self, py: Python<'_>) -> String {
-        let Header { capacity, rate, .. } = self.header(py);
-        format!("BloomFilter(capacity={capacity}, fp_rate={rate:e})")
+        let Header { capacity, rate, spec, .. } = self.header(py);
+        let class = if spec.is_compact() { "CompactFilter" } else { "BloomFilter" };
+        let tokens = if spec.tokens { ", tokens=True" } else { "" };
+        format!("{class}(capacity={capacity}, fp_rate={rate:e}{tokens})")
     }
 }

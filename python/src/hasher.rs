@@ -11,6 +11,8 @@ pub enum Purpose {
     Insert,
     Query,
     Deduplicate,
+    /// Looks into their text, so that none may be hashed.
+    ReadText,
 }
 
 pub struct RowHasher<'a> {

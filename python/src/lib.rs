@@ -1,6 +1,8 @@
 //! The native part of the Python package: Python values and columns in, engine calls out.
 
+mod collect;
 mod column;
+mod compact;
 mod dedup;
 mod errors;
 mod filter;
@@ -19,6 +21,8 @@ mod threads;
 mod _native {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::compact::CompactFilter;
     #[pymodule_export]
     use crate::dedup::{Deduper, Delivery};
     #[pymodule_export]

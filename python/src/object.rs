@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use bloomline::{Decimal, Digest, Encoder, KeyHasher, Scaled, Value};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
@@ -34,6 +34,27 @@ pub fn digest(object: &Bound<'_, PyAny>, hasher: &RowHasher<'_>) -> PyResult<Opt
     let mut digest = None;
     visit(object, 0, &mut |scalar| digest = scalar.digest(hasher))?;
     Ok(digest)
+}
+
+/// Calls `take` with the text of `object`, or with `None` if it is a null.
+pub fn with_text(object: &Bound<'_, PyAny>, mut take: impl FnMut(Option<&[u8]>)) -> PyResult<()> {
+    let mut has_text = true;
+    visit(object, 0, &mut |scalar| match scalar {
+        Scalar::Null => take(None),
+        Scalar::Float(value) if value.is_nan() => take(None),
+        Scalar::Text(text) => take(Some(text.as_bytes())),
+        Scalar::Bytes(bytes) => take(Some(bytes)),
+        Scalar::Signed(value) => take(Some(value.to_string().as_bytes())),
+        Scalar::Unsigned(value) => take(Some(value.to_string().as_bytes())),
+        _ => has_text = false,
+    })?;
+    match has_text {
+        true => Ok(()),
+        false => Err(PyTypeError::new_err(format!(
+            "expected a string, not {}",
+            object.get_type().name()?
+        ))),
+    }
 }
 
 /// Unlike `extract`, this makes no exception for the half of all 64-bit hashes that do not fit.

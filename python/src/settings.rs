@@ -21,12 +21,13 @@ impl FromPyObject<'_, '_> for Count {
     }
 }
 
-/// The keyword arguments that say how keys are hashed.
+/// The keyword arguments that say how keys are hashed and placed.
 #[derive(Default)]
 pub struct Hashing {
     pub hash: Option<HashAlgorithm>,
     pub seed: Option<u128>,
     pub normalization: Normalization,
+    pub blocks_per_key: Option<u32>,
 }
 
 impl Hashing {
@@ -36,6 +37,7 @@ impl Hashing {
             match name.extract()? {
                 "hash" => hashing.hash = Some(value.extract::<&str>()?.parse().map_err(exception)?),
                 "seed" => hashing.seed = value.extract()?,
+                "blocks_per_key" => hashing.blocks_per_key = value.extract()?,
                 "trim" => hashing.normalization.trim = value.extract()?,
                 "ignore_case" => hashing.normalization.ignore_case = value.extract()?,
                 "nfc" => hashing.normalization.nfc = value.extract()?,
@@ -48,8 +50,10 @@ impl Hashing {
         Ok(hashing)
     }
 
-    pub fn builder(self, rate: f64) -> Builder {
-        let builder = Builder::default().rate(rate).hash(self.hash.unwrap_or_default());
+    pub fn builder(self, rate: Option<f64>) -> Builder {
+        let builder = Builder::default().hash(self.hash.unwrap_or_default());
+        let builder = rate.into_iter().fold(builder, Builder::rate);
+        let builder = self.blocks_per_key.into_iter().fold(builder, Builder::blocks_per_key);
         let builder = builder.normalization(self.normalization);
         self.seed.map_or(builder, |seed| builder.seed(seed))
     }

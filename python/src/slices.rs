@@ -27,7 +27,7 @@ impl Slicing {
         slice_bytes: u64,
         hashing: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
-        let builder = Hashing::parse(hashing)?.builder(fp_rate);
+        let builder = Hashing::parse(hashing)?.builder(Some(fp_rate));
         let bytes = builder.plan(capacity.0).map_err(exception)?.bytes();
         let slices = min_slices.max(bytes.div_ceil(slice_bytes) as usize);
         bloomline::Slicing::new(builder, capacity.0, slices).map(Self).map_err(exception)

@@ -1,6 +1,9 @@
 //! A filter with what Python keeps beside it: single keys that wait, and the library's checks.
 
-use bloomline::{BloomFilter, CapacityWatch, Digest, Header, KeyHasher, MappedFilter};
+use bloomline::{
+    AnyFilter, BloomFilter, CapacityWatch, CompactFilter, Digest, Estimate, Filter, Header,
+    KeyHasher, Keys, MappedFilter, Scanner,
+};
 use pyo3::PyResult;
 use rayon::prelude::*;
 
@@ -15,7 +18,36 @@ const QUEUE_KEYS: usize = 256;
 /// The bits. A mapped file stays read-only, and is verified piece by piece, while it is only asked.
 pub enum Bits {
     Writable(BloomFilter),
+    Compact(CompactFilter),
     Mapped(MappedFilter),
+}
+
+impl From<AnyFilter> for Bits {
+    fn from(filter: AnyFilter) -> Self {
+        match filter {
+            AnyFilter::Bloom(filter) => Self::Writable(filter),
+            AnyFilter::Compact(filter) => Self::Compact(filter),
+        }
+    }
+}
+
+impl Filter for Bits {
+    #[inline(always)]
+    fn header(&self) -> Header {
+        match self {
+            Self::Writable(filter) => filter.header(),
+            Self::Compact(filter) => filter.header(),
+            Self::Mapped(mapped) => mapped.header(),
+        }
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> bloomline::Result<()> {
+        match self {
+            Self::Writable(filter) => filter.ask(keys, found),
+            Self::Compact(filter) => filter.ask(keys, found),
+            Self::Mapped(mapped) => mapped.ask(keys, found),
+        }
+    }
 }
 
 pub struct Table {
@@ -39,25 +71,36 @@ impl Table {
         Self { bits, queue: Vec::new(), capacity: CapacityWatch::default() }
     }
 
+    /// Whether it takes no key as it is.
     #[inline(always)]
     pub fn is_read_only(&self) -> bool {
+        !matches!(self.bits, Bits::Writable(_))
+    }
+
+    pub fn is_mapped(&self) -> bool {
         matches!(self.bits, Bits::Mapped(_))
     }
 
-    pub fn make_writable(&mut self) -> PyResult<()> {
-        if let Bits::Mapped(mapped) = &self.bits {
-            self.bits = Bits::Writable(mapped.to_writable().map_err(exception)?);
+    /// Verifies all of a mapped filter, which unless it is compact then takes keys.
+    pub fn make_whole(&mut self) -> PyResult<()> {
+        self.bits = match &self.bits {
+            Bits::Mapped(mapped) if mapped.header().spec.is_compact() => {
+                mapped.load_any().map(Bits::from)
+            }
+            Bits::Mapped(mapped) => mapped.to_writable().map(Bits::Writable),
+            _ => return Ok(()),
         }
+        .map_err(exception)?;
         Ok(())
     }
 
-    /// Only after [`make_writable`](Self::make_writable).
+    /// Only if it is not [read-only](Self::is_read_only).
     pub fn filter(&self) -> &BloomFilter {
         let Bits::Writable(filter) = &self.bits else { unreachable!("the table is read-only") };
         filter
     }
 
-    /// Only after [`make_writable`](Self::make_writable).
+    /// Only if it is not [read-only](Self::is_read_only).
     pub fn filter_mut(&mut self) -> &mut BloomFilter {
         let Bits::Writable(filter) = &mut self.bits else { unreachable!("the table is read-only") };
         filter
@@ -65,15 +108,49 @@ impl Table {
 
     #[inline(always)]
     pub fn header(&self) -> Header {
-        match &self.bits {
-            Bits::Writable(filter) => filter.header(),
-            Bits::Mapped(mapped) => mapped.header(),
+        self.bits.header()
+    }
+
+    /// Only after [`make_whole`](Self::make_whole).
+    pub fn to_bytes(&self) -> Vec<u8> {
+        if let Bits::Compact(filter) = &self.bits {
+            filter.to_bytes()
+        } else {
+            self.filter().to_bytes()
         }
+    }
+
+    /// Only after [`make_whole`](Self::make_whole).
+    pub fn estimate(&self) -> Estimate {
+        if let Bits::Compact(filter) = &self.bits {
+            filter.estimate()
+        } else {
+            self.filter().estimate()
+        }
+    }
+
+    /// Only after [`make_whole`](Self::make_whole) of both.
+    pub fn equals(&self, other: &Self) -> bool {
+        match (&self.bits, &other.bits) {
+            (Bits::Writable(ours), Bits::Writable(theirs)) => ours == theirs,
+            (Bits::Compact(ours), Bits::Compact(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+
+    /// Only after [`make_whole`](Self::make_whole).
+    pub fn try_clone(&self) -> PyResult<Self> {
+        let bits = match &self.bits {
+            Bits::Compact(filter) => filter.try_clone().map(Bits::Compact),
+            _ => self.filter().try_clone().map(Bits::Writable),
+        };
+        bits.map(Self::of).map_err(exception)
     }
 
     pub fn hasher(&self) -> KeyHasher {
         match &self.bits {
             Bits::Writable(filter) => *filter.hasher(),
+            Bits::Compact(filter) => *filter.hasher(),
             Bits::Mapped(mapped) => *mapped.hasher(),
         }
     }
@@ -87,6 +164,7 @@ impl Table {
     pub fn check_file(&self) -> PyResult<()> {
         match &self.bits {
             Bits::Writable(filter) => filter.check_mapped_file(),
+            Bits::Compact(_) => Ok(()),
             Bits::Mapped(mapped) => mapped.check_file(),
         }
         .map_err(exception)
@@ -96,6 +174,7 @@ impl Table {
     pub fn contains(&self, digest: Digest) -> PyResult<bool> {
         match &self.bits {
             Bits::Writable(filter) => Ok(filter.contains(digest)),
+            Bits::Compact(filter) => Ok(filter.contains(digest)),
             Bits::Mapped(mapped) => mapped.contains(digest).map_err(exception),
         }
     }
@@ -115,6 +194,7 @@ impl Table {
     pub fn save(&self, path: &std::path::Path) -> bloomline::Result<()> {
         match &self.bits {
             Bits::Writable(filter) => filter.save(path),
+            Bits::Compact(filter) => filter.save(path),
             Bits::Mapped(mapped) => mapped.save(path),
         }
     }
@@ -174,6 +254,30 @@ impl Table {
         filter.par_insert_batches(&hashed);
     }
 
+    pub fn insert_lists(&mut self, batches: &[Batch]) -> PyResult<()> {
+        batches
+            .iter()
+            .try_for_each(|batch| {
+                let list = batch.as_list()?;
+                self.capacity.count(list.len());
+                self.filter_mut().insert_list(&list)
+            })
+            .map_err(exception)
+    }
+
+    pub fn scan_batches(&self, parts: Vec<(&Batch, &mut [bool])>, effort: Effort) -> PyResult<()> {
+        let scanner = Scanner::new([&self.bits]).map_err(exception)?;
+        match effort {
+            Effort::Parallel => parts
+                .into_par_iter()
+                .try_for_each(|(batch, found)| scanner.par_mark(batch.texts(), found)),
+            _ => {
+                parts.into_iter().try_for_each(|(batch, found)| scanner.mark(batch.texts(), found))
+            }
+        }
+        .map_err(exception)
+    }
+
     pub fn contains_batches(
         &self,
         parts: Vec<(&Batch, &mut [bool])>,
@@ -183,6 +287,7 @@ impl Table {
         let answer = |(batch, found): (&Batch, &mut [bool])| {
             with_keys!(batch, |keys| match &self.bits {
                 Bits::Writable(filter) => filter.par_contains(keys, found),
+                Bits::Compact(filter) => filter.par_contains(keys, found),
                 // Outside the pool, verifying must not start another.
                 Bits::Mapped(mapped) if effort != Effort::Parallel =>
                     mapped.contains_batch(keys, found).map_err(exception)?,

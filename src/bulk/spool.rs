@@ -245,7 +245,7 @@ impl Spool {
         })
     }
 
-    fn read(&self, range: usize, mut visit: impl FnMut(&[Word])) -> Result<()> {
+    pub(crate) fn read(&self, range: usize, mut visit: impl FnMut(&[Word])) -> Result<()> {
         // Neighbouring parts of the table share a range, but seldom want it at the same time.
         let (kept, files) = (lock(&self.ranges[range]), lock(&self.files).clone());
         let mut buffer: Vec<Word> = kept.few.iter().flatten().copied().collect();

@@ -224,7 +224,12 @@ impl State {
             idle_records,
         };
         let paged = stages().any(|(_, stage)| stage.filter.header.spec.paged);
-        write_envelope(FileType::DedupState, Features { paged, has_annex: false }, fields, out)?;
+        write_envelope(
+            FileType::DedupState,
+            Features { paged, ..Features::default() },
+            fields,
+            out,
+        )?;
         directory.iter().try_for_each(|part| out.write_all(part))?;
         let mut offset =
             (HEADER_BYTES + directory.iter().map(|part| part.len()).sum::<usize>()) as u64;

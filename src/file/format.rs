@@ -14,8 +14,8 @@ use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kind, Kinds, Masks, Normalization, Shape, StoredShape};
-use crate::layout::{Header, Layout, PAGE_BLOCKS, Spec};
+use crate::key::{Kind, Kinds, Masks, Normalization, Shape, StoredShape, Tokens};
+use crate::layout::{Header, Layout, PAGE_BLOCKS, Ribbon, Spec};
 use crate::memory::Blocks;
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLOOML\n";
@@ -31,18 +31,22 @@ const PAGED_VERSION: u16 = 2;
 /// The flag of a filter that has an [`Annex`].
 const HAS_ANNEX: u32 = 1;
 
+/// The flag of a compact filter.
+const IS_COMPACT: u32 = 2;
+
 /// What the envelope says of the rest of a file.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Features {
     pub(crate) paged: bool,
     pub(crate) has_annex: bool,
+    pub(crate) is_compact: bool,
 }
 
 /// What a Bloomline file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileType {
-    /// A [`BloomFilter`].
+    /// A [`BloomFilter`] or a [`CompactFilter`](crate::CompactFilter).
     Filter = 1,
     /// The state of a [`Deduper`](crate::Deduper).
     DedupState = 2,
@@ -160,7 +164,7 @@ impl<'a> Stored<'a> {
         if envelope.checksum != envelope.expected_checksum() {
             return Err(self.damaged("its header fails its checksum"));
         }
-        let known_flags = if expected == FileType::Filter { HAS_ANNEX } else { 0 };
+        let known_flags = if expected == FileType::Filter { HAS_ANNEX | IS_COMPACT } else { 0 };
         match FileType::claimed_by(&start) {
             Some(found) if found != expected => {
                 refuse(format!("{}, not {}", found.description(), expected.description()))
@@ -169,9 +173,12 @@ impl<'a> Stored<'a> {
                 if (1..=PAGED_VERSION).contains(&envelope.version)
                     && envelope.flags & !known_flags == 0 =>
             {
-                let (paged, has_annex) =
-                    (envelope.version == PAGED_VERSION, envelope.flags & HAS_ANNEX != 0);
-                Ok((bytemuck::cast(envelope.fields), Features { paged, has_annex }))
+                let features = Features {
+                    paged: envelope.version == PAGED_VERSION,
+                    has_annex: envelope.flags & HAS_ANNEX != 0,
+                    is_compact: envelope.flags & IS_COMPACT != 0,
+                };
+                Ok((bytemuck::cast(envelope.fields), features))
             }
             _ => refuse(format!(
                 "written by a newer Bloomline (type {}, version {}, flags {:#x}); upgrade to read it",
@@ -183,7 +190,7 @@ impl<'a> Stored<'a> {
 
 pub(crate) fn write_envelope(
     file_type: FileType,
-    Features { paged, has_annex }: Features,
+    Features { paged, has_annex, is_compact }: Features,
     fields: impl Pod,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -191,7 +198,7 @@ pub(crate) fn write_envelope(
         magic: MAGIC,
         file_type: file_type as u16,
         version: if paged { PAGED_VERSION } else { 1 },
-        flags: if has_annex { HAS_ANNEX } else { 0 },
+        flags: (u32::from(has_annex) * HAS_ANNEX) | (u32::from(is_compact) * IS_COMPACT),
         fields: bytemuck::cast(fields),
         checksum: 0,
     };
@@ -259,6 +266,7 @@ plain_data! {
     struct FilterFields {
         hashing: HashingFields,
         blocks: u64,
+        /// In a compact filter, the bits of a fingerprint.
         blocks_per_key: u64,
         capacity: u64,
         rate: f64,
@@ -266,7 +274,8 @@ plain_data! {
         body_checksum: u64,
         shape: StoredShape,
         annex_checksum: u64,
-        unused: u64,
+        /// In a compact filter only.
+        shards: u64,
     }
 }
 
@@ -276,21 +285,26 @@ pub(crate) fn write_header(
     body_checksum: u64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let Header { spec, capacity, rate, kinds, shape } = *header;
+    let Header { spec, capacity, rate, kinds, shape, .. } = *header;
     let (annex, has_annex) = (Annex::of(header), Annex::is_needed(&spec));
     let annex = &bytemuck::bytes_of(&annex)[..body_offset(&spec) - HEADER_BYTES];
     let fields = FilterFields {
         hashing: HashingFields::new(spec.hashing(), kinds),
         blocks: spec.blocks,
-        blocks_per_key: spec.blocks_per_key.into(),
+        blocks_per_key: spec.fingerprint_bits().unwrap_or(spec.blocks_per_key).into(),
         capacity,
         rate,
         body_checksum,
         shape: shape.to_stored(kinds),
         annex_checksum: if has_annex { xxh3_64(annex) } else { 0 },
-        unused: 0,
+        shards: spec.ribbon.map_or(0, |ribbon| ribbon.shards.into()),
     };
-    write_envelope(FileType::Filter, Features { paged: spec.paged, has_annex }, fields, out)?;
+    write_envelope(
+        FileType::Filter,
+        Features { paged: spec.paged, has_annex, is_compact: spec.is_compact() },
+        fields,
+        out,
+    )?;
     out.write_all(annex)
 }
 
@@ -370,7 +384,7 @@ pub(crate) struct Image<'a> {
 impl<'a> Image<'a> {
     /// The header at `offset`, and the checksum that it gives for the body.
     pub(crate) fn read_header(stored: Stored<'a>, offset: u64) -> Result<(Header, u64)> {
-        let (fields, Features { paged, has_annex }): (FilterFields, _) =
+        let (fields, Features { paged, has_annex, is_compact }): (FilterFields, _) =
             stored.read_envelope(offset, FileType::Filter)?;
         let (hashing, kinds) = fields.hashing.decode(&stored)?;
         let blocks_per_key = fields.blocks_per_key.try_into().unwrap_or(0);
@@ -381,7 +395,16 @@ impl<'a> Image<'a> {
             rate: fields.rate,
             kinds,
             shape: Shape::from_stored(fields.shape, kinds),
+            tokens: Tokens::default(),
         };
+        if is_compact {
+            let ribbon = Ribbon::from_stored(fields.shards, fields.blocks_per_key, fields.blocks)
+                .filter(|_| !paged);
+            header = header.compacted(
+                ribbon.ok_or_else(|| stored.damaged("its sizes do not add up"))?,
+                fields.capacity,
+            );
+        }
         header.check_in_range().map_err(|error| stored.damaged(error))?;
         if has_annex {
             Self::read_annex(
@@ -455,33 +478,57 @@ impl<'a> Image<'a> {
         self.checksums.verify(index, bytemuck::cast_slice(piece), self.stored.origin)
     }
 
-    pub(crate) fn load(&self) -> Result<BloomFilter> {
+    pub(super) fn origin(&self) -> &str {
+        self.stored.origin
+    }
+
+    pub(super) fn read_blocks(&self) -> Result<Blocks> {
         let mut blocks = Blocks::zeroed(self.header.spec.blocks)?;
         map_pieces(blocks.chunks_mut(PIECE_BLOCKS).enumerate(), |(index, piece)| {
             self.read_piece(index, piece)
         })
         .into_iter()
         .collect::<Result<()>>()?;
-        BloomFilter::from_parts(self.header, blocks)
+        Ok(blocks)
     }
+
+    pub(crate) fn load(&self) -> Result<BloomFilter> {
+        if self.header.spec.is_compact() {
+            let advice = "load it as a CompactFilter, or in a way that takes either type";
+            return Err(Error::Mismatch(format!("{}: a compact filter; {advice}", self.origin())));
+        }
+        BloomFilter::from_parts(self.header, self.read_blocks()?)
+    }
+}
+
+pub(super) fn write_image(
+    header: &Header,
+    blocks: &[Block],
+    mut out: impl Write,
+) -> io::Result<()> {
+    let pieces = bytemuck::cast_slice(blocks).chunks(PIECE_BYTES).enumerate();
+    let checksums = map_pieces(pieces, |(index, piece)| piece_checksum(index, piece));
+    let checksums: &[u8] = bytemuck::cast_slice(&checksums);
+    write_header(header, xxh3_64(checksums), &mut out)?;
+    out.write_all(bytemuck::cast_slice(blocks))?;
+    out.write_all(checksums)
+}
+
+pub(super) fn to_bytes(header: &Header, blocks: &[Block]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(image_bytes(&header.spec) as usize);
+    write_image(header, blocks, &mut bytes).expect("a Vec takes every write");
+    bytes
 }
 
 impl BloomFilter {
     /// Writes the bytes of a filter file to `out`.
-    pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
-        let pieces = bytemuck::cast_slice(&self.blocks).chunks(PIECE_BYTES).enumerate();
-        let checksums = map_pieces(pieces, |(index, piece)| piece_checksum(index, piece));
-        let checksums: &[u8] = bytemuck::cast_slice(&checksums);
-        write_header(&self.header, xxh3_64(checksums), &mut out)?;
-        out.write_all(bytemuck::cast_slice(&self.blocks))?;
-        out.write_all(checksums)
+    pub fn write_to(&self, out: impl Write) -> io::Result<()> {
+        write_image(&self.header, &self.blocks, out)
     }
 
     /// The bytes of a filter file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(image_bytes(&self.header.spec) as usize);
-        self.write_to(&mut bytes).expect("a Vec takes every write");
-        bytes
+        to_bytes(&self.header, &self.blocks)
     }
 
     /// Verifies and copies the bytes of a filter file.

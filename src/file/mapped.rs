@@ -10,22 +10,23 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use memmap2::Mmap;
 
+use super::any::AnyFilter;
 use super::format::{Checksums, Image, PIECE_BYTES, Stored, body_offset};
 use super::piecewise::write_copied;
 use super::store::{provenance_of, save_filter, with_stored};
 use super::view::FilterView;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::{Error, Result};
-use crate::filter::BloomFilter;
+use crate::filter::{BloomFilter, Filter};
 use crate::hash::KeyHasher;
-use crate::key::{Each, Key, Keys};
+use crate::key::{Digest, Each, Key, Keys};
 use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::Prober;
 use crate::provenance::{Provenance, Stamp};
 
-/// A read-only map of a filter file. Opening it reads only the header and the checksums; each
-/// 2 MiB piece is verified when a key first falls in it, and a query that needs a damaged one fails.
+/// A read-only map of a filter file, ordinary or compact. Opening it reads only the header and the
+/// checksums; each 2 MiB piece is verified when a key first falls in it, and a query that needs a damaged one fails.
 ///
 /// ```
 /// use bloomline::{BloomFilter, MappedFilter};
@@ -153,6 +154,13 @@ impl MappedFilter {
         Ok(BloomFilter { provenance: self.provenance.for_copy(), ..filter? })
     }
 
+    /// Like [`load`](Self::load), for a filter of either type.
+    pub fn load_any(&self) -> Result<AnyFilter> {
+        let filter =
+            self.image().and_then(|image| AnyFilter::of(&image, self.provenance.for_copy()));
+        self.check_file().and(filter)
+    }
+
     /// Like [`BloomFilter::save`], verifying each piece on its way, in 2 MiB of memory.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (image, spec) = (self.check_file().and_then(|()| self.image())?, self.header.spec);
@@ -164,6 +172,7 @@ impl MappedFilter {
     /// What [`BloomFilter::open_mapped`] gives for this file.
     pub fn to_writable(&self) -> Result<BloomFilter> {
         let spec = self.header.spec;
+        spec.check_takes_keys(&self.origin)?;
         self.check_file()?;
         // SAFETY: the caller of `open` promised that the file stays as it is.
         let blocks =
@@ -210,9 +219,19 @@ impl MappedFilter {
             let digest = hasher.digest(&key);
             let others = digest.has_other_spellings().then(|| hasher.other_spellings(&key));
             let digests = others.into_iter().flatten().chain([digest]);
-            let entries = digests.flat_map(|digest| layout.entries_of(digest.low, digest.high));
-            let touched = entries.map(|(block, _)| block as usize / PIECE_BLOCKS);
-            pieces.extend(touched.filter(|&piece| !self.verified[piece].load(Relaxed)));
+            let mut touch = |block: u64| {
+                let piece = block as usize / PIECE_BLOCKS;
+                pieces.extend((!self.verified[piece].load(Relaxed)).then_some(piece));
+            };
+            for Digest { low, high, .. } in digests {
+                let Some(ribbon) = self.header.spec.ribbon else {
+                    layout.entries_of(low, high).for_each(|(block, _)| touch(block));
+                    continue;
+                };
+                // Its offsets are read before they are verified, which is harmless while no answer is given.
+                let table = &self.map[body_offset(&self.header.spec)..];
+                ribbon.blocks_of(table, low, high).for_each(&mut touch);
+            }
         }
         pieces
     }
@@ -236,6 +255,16 @@ impl MappedFilter {
             self.unverified.fetch_sub(1, Release);
         }
         Ok(())
+    }
+}
+
+impl Filter for MappedFilter {
+    fn header(&self) -> Header {
+        self.header
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        self.contains_batch(keys, found)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod annex;
+mod any;
 pub(crate) mod format;
 mod leftovers;
 mod lock;
@@ -11,6 +12,7 @@ mod store;
 mod stream;
 mod view;
 
+pub use any::AnyFilter;
 pub use format::FileType;
 pub use lock::WriteLock;
 pub use mapped::MappedFilter;

@@ -1,5 +1,6 @@
 //! Saving filters whose blocks are never all at hand, a few pieces at a time.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -22,38 +23,35 @@ use crate::provenance::Provenance;
 /// Writes the pieces of a filter file in any order and from any thread, and its header last.
 pub(super) struct PieceWriter<'a> {
     file: &'a File,
-    spec: Spec,
-    checksums: Mutex<Vec<u64>>,
+    body_offset: u64,
+    checksums: Mutex<BTreeMap<usize, u64>>,
 }
 
 impl<'a> PieceWriter<'a> {
-    /// Starts `file` afresh.
+    /// Starts `file` afresh. The filter may turn out larger than `spec` says.
     pub(super) fn new(file: &'a File, spec: Spec) -> io::Result<Self> {
         file.set_len(0)?;
         // The magic lets the next writer know the file for ours, if this one is killed.
         write_at(file, 0, &MAGIC)?;
         file.set_len(image_bytes(&spec))?;
-        Ok(Self {
-            file,
-            spec,
-            checksums: vec![0; spec.bytes().div_ceil(PIECE_BYTES as u64) as usize].into(),
-        })
+        Ok(Self { file, body_offset: body_offset(&spec) as u64, checksums: Mutex::default() })
     }
 
     pub(super) fn write(&self, index: usize, piece: &[Block]) -> io::Result<()> {
         let (bytes, file) = (bytemuck::cast_slice(piece), self.file);
         let checksum = piece_checksum(index, bytes);
-        lock(&self.checksums)[index] = checksum;
-        let offset = body_offset(&self.spec) as u64 + index as u64 * PIECE_BYTES as u64;
+        lock(&self.checksums).insert(index, checksum);
+        let offset = self.body_offset + index as u64 * PIECE_BYTES as u64;
         write_at(file, offset, bytes)?;
         start_writing_back(file, offset, bytes.len() as u64);
         Ok(())
     }
 
     pub(super) fn finish(self, header: &Header) -> io::Result<()> {
-        let (checksums, mut start) = (lock(&self.checksums), Vec::new());
+        let (checksums, mut start) =
+            (Vec::from_iter(lock(&self.checksums).values().copied()), Vec::new());
         let listed: &[u8] = bytemuck::cast_slice(&checksums);
-        write_at(self.file, body_offset(&self.spec) as u64 + self.spec.bytes(), listed)?;
+        write_at(self.file, self.body_offset + header.spec.bytes(), listed)?;
         write_header(header, xxh3_64(listed), &mut start)?;
         write_at(self.file, 0, &start)
     }
@@ -135,11 +133,60 @@ impl Collector {
         })
     }
 
+    /// Like [`save`](Self::save), for a [`CompactFilter`](crate::CompactFilter).
+    pub fn save_compact(self, path: impl AsRef<Path>) -> Result<(Header, Estimate)> {
+        let (path, hash) = (path.as_ref(), self.hasher().hashing().algorithm);
+        save_filter(path, &Provenance::default(), hash, |file| {
+            let header = self
+                .write_compact(file, |error| Error::io(path)(error))
+                .map_err(io::Error::other)?;
+            Ok((header, Estimate::of_compact(&header).expect("it is compact")))
+        })
+    }
+
+    /// Like [`finish_mapped`](Self::finish_mapped), for a compact filter.
+    pub fn finish_compact_mapped(self) -> Result<MappedFilter> {
+        self.mapped(|this, file, failed| this.write_compact(file, failed).map(drop))
+    }
+
+    fn write_compact(
+        mut self,
+        file: &File,
+        failed: impl Fn(io::Error) -> Error + Sync,
+    ) -> Result<Header> {
+        let writer =
+            PieceWriter::new(file, Spec { blocks: 0, ..self.model()?.spec }).map_err(&failed)?;
+        let (mut piece, mut index) = (Vec::new(), 0);
+        let header = self.solve(|blocks| {
+            for block in blocks {
+                if piece.len() == PIECE_BLOCKS {
+                    writer.write(index, &piece).map_err(&failed)?;
+                    piece.clear();
+                    index += 1;
+                }
+                piece.push(block);
+            }
+            Ok(())
+        })?;
+        writer
+            .write(index, &piece)
+            .and_then(|()| writer.finish(&header))
+            .map(|()| header)
+            .map_err(failed)
+    }
+
     /// [`save`](Self::save)s the filter to a temporary file with no name, and maps that.
-    #[allow(unsafe_code)]
     pub fn finish_mapped(self) -> Result<MappedFilter> {
+        self.mapped(|this, file, failed| this.write(file, failed).map(drop))
+    }
+
+    #[allow(unsafe_code)]
+    fn mapped(
+        self,
+        write: impl FnOnce(Self, &File, &(dyn Fn(io::Error) -> Error + Sync)) -> Result<()>,
+    ) -> Result<MappedFilter> {
         let (file, origin) = (self.spool.temporary_file()?, self.spool.origin());
-        self.write(&file, |error| Error::io(&origin)(error))?;
+        write(self, &file, &|error| Error::io(&origin)(error))?;
         // SAFETY: the file has no name, so no program can change it.
         unsafe { MappedFilter::of_file(file, origin, Provenance::default()) }
     }

@@ -124,6 +124,22 @@ pub(super) fn save_filter<T>(
     })
 }
 
+pub(super) fn save_blocks(
+    path: &Path,
+    provenance: &Provenance,
+    header: &Header,
+    blocks: &[Block],
+) -> Result<()> {
+    save_filter(path, provenance, header.spec.hash, |file| {
+        let writer = PieceWriter::new(file, header.spec)?;
+        blocks
+            .chunks(PIECE_BLOCKS)
+            .enumerate()
+            .try_for_each(|(index, piece)| writer.write(index, piece))?;
+        writer.finish(header)
+    })
+}
+
 impl BloomFilter {
     /// Writes the filter to a temporary file, syncs it and renames it to `path`, so that a crash or
     /// a full disk leaves the old file whole. It follows a symbolic link, keeps the old file's
@@ -133,12 +149,7 @@ impl BloomFilter {
     /// loaded from `path` and another writer has changed that since, it fails with
     /// [`Error::Mismatch`]: take the [`union`](Self::union) with the file's filter, and save again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        save_filter(path.as_ref(), &self.provenance, self.header.spec.hash, |file| {
-            let writer = PieceWriter::new(file, self.header.spec)?;
-            let mut pieces = self.blocks.chunks(PIECE_BLOCKS).enumerate();
-            pieces.try_for_each(|(index, piece)| writer.write(index, piece))?;
-            writer.finish(&self.header)
-        })
+        save_blocks(path.as_ref(), &self.provenance, &self.header, &self.blocks)
     }
 
     /// Reads a filter file into memory and verifies it.

@@ -5,13 +5,14 @@ use std::fmt;
 use super::format::{Image, Stored, body_offset, image_bytes};
 use crate::block::StoredBlock;
 use crate::error::Result;
-use crate::filter::{Estimate, answer_in_batches, matching, par_contains};
+use crate::filter::{Estimate, Filter, answer_in_batches, matching, par_contains};
 use crate::hash::KeyHasher;
 use crate::key::{Key, Keys};
 use crate::layout::Header;
-use crate::probe::Prober;
+use crate::probe::{Asks, Prober, Solution};
 
-/// A read-only filter that borrows the bytes of a saved one, at any alignment, and copies nothing.
+/// A read-only filter that borrows the bytes of a saved one, ordinary or compact, at any alignment,
+/// and copies nothing.
 ///
 /// ```
 /// use bloomline::{BloomFilter, FilterView};
@@ -59,6 +60,15 @@ impl<'a> FilterView<'a> {
         Self { header, prober, blocks: body.as_chunks().0 }
     }
 
+    pub(super) fn of_blocks(header: Header, hasher: KeyHasher, blocks: &'a [StoredBlock]) -> Self {
+        Self { header, prober: Prober { hasher, layout: header.spec.layout() }, blocks }
+    }
+
+    #[inline(always)]
+    fn solution(&self) -> Option<Solution<'_>> {
+        self.header.spec.ribbon.map(|ribbon| Solution::new(self.hasher(), ribbon, self.blocks))
+    }
+
     /// The spec, capacity, rate and kinds of key.
     pub fn header(&self) -> Header {
         self.header
@@ -72,13 +82,19 @@ impl<'a> FilterView<'a> {
     /// See [`BloomFilter::contains`](crate::BloomFilter::contains).
     #[inline]
     pub fn contains(&self, key: impl Key) -> bool {
-        self.prober.contains_key(self.blocks, key)
+        match self.solution() {
+            Some(solution) => solution.holds_key(key),
+            None => self.prober.contains_key(self.blocks, key),
+        }
     }
 
     /// See [`BloomFilter::contains_batch`](crate::BloomFilter::contains_batch).
     #[track_caller]
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) {
-        self.prober.contains(self.blocks, keys, found);
+        match self.solution() {
+            Some(solution) => solution.hold_keys(keys, found),
+            None => self.prober.contains(self.blocks, keys, found),
+        }
     }
 
     /// See [`BloomFilter::contains_iter`](crate::BloomFilter::contains_iter).
@@ -94,12 +110,26 @@ impl<'a> FilterView<'a> {
     /// See [`BloomFilter::par_contains`](crate::BloomFilter::par_contains).
     #[track_caller]
     pub fn par_contains(&self, keys: impl Keys + Sync, found: &mut [bool]) {
-        par_contains(&self.prober, self.blocks, keys, found);
+        par_contains(&keys, found, |task, found| self.contains_batch(task, found));
     }
 
-    /// See [`BloomFilter::estimate`](crate::BloomFilter::estimate).
+    /// See [`BloomFilter::estimate`](crate::BloomFilter::estimate). A compact filter knows its count
+    /// and its rate, and half of its bits are set.
     pub fn estimate(&self) -> Estimate {
-        Estimate::of(&self.prober, |block| bytemuck::cast(self.blocks[block]))
+        Estimate::of_compact(&self.header).unwrap_or_else(|| {
+            Estimate::of(&self.prober, |block| bytemuck::cast(self.blocks[block]))
+        })
+    }
+}
+
+impl Filter for FilterView<'_> {
+    fn header(&self) -> Header {
+        self.header
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        self.contains_batch(keys, found);
+        Ok(())
     }
 }
 

@@ -6,7 +6,6 @@ use super::BloomFilter;
 use crate::block::Block;
 use crate::bulk::{PIECE_BLOCKS, map_pieces};
 use crate::error::Result;
-use crate::key::Shape;
 use crate::layout::Header;
 
 /// How [`BloomFilter::merge_file`] combines two filters.
@@ -34,6 +33,7 @@ impl Combine {
             Self::Union => ours.shape | theirs.shape,
             Self::Intersection => ours.shape & theirs.shape,
         });
+        ours.tokens |= theirs.tokens;
     }
 }
 
@@ -53,7 +53,7 @@ impl BloomFilter {
     /// Removes every key.
     pub fn clear(&mut self) {
         map_pieces(self.blocks.chunks_mut(PIECE_BLOCKS), bytemuck::fill_zeroes);
-        self.header = self.header.holding(Shape::default());
+        self.header = self.header.emptied();
     }
 
     fn combine(&mut self, other: &Self, how: Combine) -> Result<()> {

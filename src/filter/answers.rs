@@ -1,8 +1,29 @@
 //! The forms in which every type of filter gives the answers of its batch query.
 
 use crate::bulk::{self, TASK_KEYS, workers_for};
+use crate::error::Result;
 use crate::key::{BATCH_KEYS, Each, Keys, Window, window};
-use crate::probe::{Line, Prober, check_one_answer_per_key};
+use crate::layout::Header;
+use crate::probe::check_one_answer_per_key;
+
+/// A filter of any type, in memory or mapped, for code that only asks.
+pub trait Filter {
+    /// The spec, capacity, rate and kinds of key.
+    fn header(&self) -> Header;
+
+    /// [`contains_batch`](crate::BloomFilter::contains_batch). Only a map of a damaged file fails.
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()>;
+}
+
+impl<F: Filter> Filter for &F {
+    fn header(&self) -> Header {
+        F::header(self)
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        F::ask(self, keys, found)
+    }
+}
 
 /// Replaces `positions` with those of the keys for which `answer` writes true.
 #[inline]
@@ -29,20 +50,19 @@ pub(crate) fn matching<B: Keys>(
 }
 
 #[track_caller]
-pub(crate) fn par_contains(
-    prober: &Prober,
-    lines: &[impl Line + Sync],
-    keys: impl Keys + Sync,
+pub(crate) fn par_contains<B: Keys + Sync>(
+    keys: &B,
     found: &mut [bool],
+    answer: impl Fn(Window<'_, B>, &mut [bool]) + Sync,
 ) {
-    check_one_answer_per_key(&keys, found);
+    check_one_answer_per_key(keys, found);
     let workers = workers_for(keys.size());
     if workers == 1 {
-        return prober.contains(lines, keys, found);
+        return answer(window(keys, 0..found.len()), found);
     }
     let parts = bulk::tasks(0..found.len()).zip(found.chunks_mut(TASK_KEYS));
     bulk::for_each_task(parts, workers, |(positions, found)| {
-        prober.contains(lines, window(&keys, positions), found);
+        answer(window(keys, positions), found)
     });
 }
 

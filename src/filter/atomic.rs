@@ -135,7 +135,7 @@ impl AtomicBloomFilter {
     /// See [`BloomFilter::par_contains`].
     #[track_caller]
     pub fn par_contains(&self, keys: impl Keys + Sync, found: &mut [bool]) {
-        par_contains(&self.prober, &self.blocks, keys, found);
+        par_contains(&keys, found, |task, found| self.contains_batch(task, found));
     }
 
     /// See [`BloomFilter::estimate`].

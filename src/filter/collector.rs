@@ -3,13 +3,16 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use super::{BloomFilter, Builder, Estimate, for_each_batch};
 use crate::block::BLOCK_BYTES;
-use crate::bulk::{Count, PIECE_BLOCKS, RANGES, Spool, tasks, try_each_task, workers, workers_for};
+use crate::bulk::{
+    Count, PIECE_BLOCKS, RANGES, Spool, lock, tasks, try_each_task, workers, workers_for,
+};
 use crate::error::{Error, Result};
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kind, Shape, window};
+use crate::key::{Key, Keys, Kind, Shape, Tokens, window};
 use crate::layout::{Header, Layout, PAGE_BLOCKS, Plan};
 use crate::machine::check_available_memory;
 
@@ -43,6 +46,7 @@ const HEADROOM: f64 = 1.05;
 pub struct Collector {
     size: Size,
     pub(crate) spool: Spool,
+    pub(crate) tokens: Mutex<Tokens>,
     max_memory: Option<u64>,
 }
 
@@ -86,15 +90,20 @@ impl Collector {
 
     /// For the filter that [`BloomFilter::like`] would make of `header`.
     pub fn like(header: &Header, folder: impl Into<PathBuf>) -> Result<Self> {
-        header.check_in_range()?;
+        header.check_is_model()?;
         let spool = Spool::new(header.spec.hashing().hasher()?, Some(folder.into()), MEMORY_BYTES);
-        Ok(Self { size: Size::Like(*header), spool, max_memory: None })
+        Ok(Self { size: Size::Like(*header), spool, tokens: Mutex::default(), max_memory: None })
     }
 
-    fn for_its_keys(builder: Builder, folder: Option<PathBuf>) -> Result<Self> {
+    pub(crate) fn for_its_keys(builder: Builder, folder: Option<PathBuf>) -> Result<Self> {
         let hashing = builder.plan(1).and(builder.hashing())?;
         let spool = Spool::new(hashing.hasher()?, folder, MEMORY_BYTES);
-        Ok(Self { size: Size::ForItsKeys(builder.seed(hashing.seed)), spool, max_memory: None })
+        Ok(Self {
+            size: Size::ForItsKeys(builder.seed(hashing.seed)),
+            spool,
+            tokens: Mutex::default(),
+            max_memory: None,
+        })
     }
 
     /// Keeps the digests in memory, and the part of the table that is being built, within three
@@ -114,9 +123,32 @@ impl Collector {
         self.spool.hasher()
     }
 
-    /// That of the keys so far.
+    /// Its settings, unless it was made like a filter.
+    pub(crate) fn builder(&self) -> Option<Builder> {
+        if let Size::ForItsKeys(builder) = self.size { Some(builder) } else { None }
+    }
+
+    /// The header of an empty filter with its settings, whatever the size.
+    pub(crate) fn model(&self) -> Result<Header> {
+        match self.size {
+            Size::ForItsKeys(builder) => builder.header(1),
+            Size::Like(header) => Ok(header),
+        }
+    }
+
+    /// `header` with what is known of the keys so far.
+    pub(crate) fn described(&self, header: Header) -> Header {
+        let tokens = *lock(&self.tokens);
+        Header { tokens, ..header.holding(self.shape()) }
+    }
+
+    /// That of the keys so far. Tokens have none.
     pub fn shape(&self) -> Shape {
-        self.spool.shape.get()
+        if *lock(&self.tokens) == Tokens::default() {
+            self.spool.shape.get()
+        } else {
+            Shape::default()
+        }
     }
 
     /// See [`BloomFilter::declare_kind`].
@@ -167,13 +199,17 @@ impl Collector {
 
     /// For a table that is written out as it is built.
     pub(crate) fn segments(&self, layout: Layout) -> Segments {
-        let limit = self.max_memory.or_else(|| {
-            match check_available_memory(layout.blocks * BLOCK_BYTES as u64) {
-                Err(Error::OutOfMemory { available, .. }) => available,
-                _ => None,
-            }
+        let memory = self.working_memory(layout.blocks * BLOCK_BYTES as u64);
+        Segments::new(layout, memory, workers_for_table(layout))
+    }
+
+    /// The bytes that a build may work in, or all that there could be if the `wanted` ones are free.
+    pub(crate) fn working_memory(&self, wanted: u64) -> u64 {
+        let limit = self.max_memory.or_else(|| match check_available_memory(wanted) {
+            Err(Error::OutOfMemory { available, .. }) => available,
+            _ => None,
         });
-        Segments::new(layout, limit.map_or(u64::MAX, |bytes| bytes / 2), workers_for_table(layout))
+        limit.map_or(u64::MAX, |bytes| bytes / 2)
     }
 
     /// Has `build` make the table, and again a larger one if that is to be sized for its keys and
@@ -186,13 +222,13 @@ impl Collector {
             Size::ForItsKeys(builder) => builder,
             Size::Like(header) => {
                 self.spool.close();
-                let header = header.holding(self.shape());
+                let header = self.described(header);
                 return build(self, &header).map(|(table, estimate)| (table, header, estimate));
             }
         };
         let (mut plan, most) = self.first_plan(&builder)?;
         loop {
-            let header = Header::new(self.hasher().hashing(), &plan).holding(self.shape());
+            let header = self.described(builder.header_of(&plan)?);
             let (table, estimate) = build(self, &header)?;
             if estimate.rate <= plan.rate {
                 return Ok((table, header, estimate));

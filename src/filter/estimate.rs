@@ -27,6 +27,12 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// That of a compact filter, whose header says all.
+    pub(crate) fn of_compact(header: &Header) -> Option<Self> {
+        let rate = crate::layout::Ribbon::rate_of(header.spec.fingerprint_bits()?);
+        Some(Self { count: header.capacity as f64, rate, fill: 0.5 })
+    }
+
     pub(crate) fn of(prober: &Prober, words: impl Fn(usize) -> [u64; WORDS] + Sync) -> Self {
         let (layout, blocks) = (prober.layout, prober.layout.blocks as usize);
         let pieces =

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::{answer_in_batches, for_each_batch, matching};
+use super::{Filter, answer_in_batches, for_each_batch, matching};
 use crate::error::Result;
 use crate::hash::KeyHasher;
-use crate::key::{Key, Keys, Kind, Shape};
+use crate::key::{Key, Keys, Kind};
 use crate::layout::Header;
 use crate::memory::Blocks;
 use crate::probe::{Prober, check_one_answer_per_key};
@@ -41,8 +41,8 @@ pub struct BloomFilter {
 impl BloomFilter {
     /// An empty filter that can be merged with the one that `header` describes.
     pub fn like(header: &Header) -> Result<Self> {
-        header.check_in_range()?;
-        Self::from_parts(header.holding(Shape::default()), Blocks::zeroed(header.spec.blocks)?)
+        header.check_is_model()?;
+        Self::from_parts(header.emptied(), Blocks::zeroed(header.spec.blocks)?)
     }
 
     pub(crate) fn from_parts(header: Header, blocks: Blocks) -> Result<Self> {
@@ -166,6 +166,17 @@ impl BloomFilter {
         copy.union(self)?;
         copy.provenance = self.provenance.for_copy();
         Ok(copy)
+    }
+}
+
+impl Filter for BloomFilter {
+    fn header(&self) -> Header {
+        self.header
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        self.contains_batch(keys, found);
+        Ok(())
     }
 }
 

@@ -28,7 +28,7 @@ impl BloomFilter {
     /// If `found` is not as long as `keys`.
     #[track_caller]
     pub fn par_contains(&self, keys: impl Keys + Sync, found: &mut [bool]) {
-        par_contains(&self.prober, self.blocks.as_stored(), keys, found);
+        par_contains(&keys, found, |task, found| self.contains_batch(task, found));
     }
 
     /// Lets any number of threads insert at nearly full speed, until the loader is dropped.

@@ -7,7 +7,7 @@ mod hasher;
 mod hashing;
 
 pub(crate) use digests::Digests;
-pub(crate) use group::{DigestSource, Occupied};
+pub(crate) use group::{DigestSource, Occupied, Seen};
 pub use hasher::KeyHasher;
 pub(crate) use hashing::random_seed;
 pub use hashing::{HashAlgorithm, Hashing};

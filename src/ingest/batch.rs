@@ -88,8 +88,7 @@ pub(super) struct Parsed {
     pub(super) fault: Option<String>,
     /// For each of the rule's names, whether any record had it.
     pub(super) seen: Vec<bool>,
-    /// What ends a Parquet row when it is printed.
-    #[cfg(feature = "parquet")]
+    /// What ends a line, and a Parquet row when it is printed.
     pub(super) terminator: u8,
 }
 
@@ -114,6 +113,21 @@ impl Batch {
         starts
             .zip(&self.parsed.ends)
             .map(|(&start, &end)| &self.chunk.buffer.bytes()[start as usize..end as usize])
+    }
+
+    /// Appends a record with its line ending. A Parquet row gives its key as text.
+    pub fn write_record(&self, index: usize, out: &mut Vec<u8>) {
+        #[cfg(feature = "parquet")]
+        if let Some(rows) = &self.rows {
+            return rows.keys.write_row(index, self.parsed.terminator, out);
+        }
+        out.extend_from_slice(
+            &self.chunk.buffer.bytes()[self.start_of(index)..self.start_of(index + 1)],
+        );
+    }
+
+    fn start_of(&self, record: usize) -> usize {
+        record.checked_sub(1).map_or(0, |before| self.parsed.ends[before] as usize)
     }
 
     /// The key of each record. A record that is blank or malformed, or in which a field is
@@ -152,6 +166,26 @@ impl Batch {
     /// The indices of the records that could not be parsed, in order.
     pub fn malformed(&self) -> &[u32] {
         &self.parsed.malformed
+    }
+
+    /// How many of its lines, or Parquet rows, come before each of some records that are in order.
+    pub fn lines_before(&self, records: impl IntoIterator<Item = usize>) -> Vec<u64> {
+        let (mut from, mut lines) = (0, 0);
+        let count = |record: usize| {
+            if self.parsed.lines == self.parsed.records {
+                return record as u64;
+            }
+            let start = self.start_of(record);
+            let between = &self.chunk.buffer.bytes()[std::mem::replace(&mut from, start)..start];
+            lines += memchr::memchr_iter(self.parsed.terminator, between).count() as u64;
+            lines
+        };
+        records.into_iter().map(count).collect()
+    }
+
+    /// In the sink, the number of its first line in its input, counted from 1.
+    pub fn first_line(&self) -> u64 {
+        self.first_line
     }
 
     /// The indices of the CSV rows that follow a stray quote, and may be the lines of one cell.
@@ -212,10 +246,12 @@ impl Batch {
     pub fn select(&mut self, selected: &[bool]) -> &[u8] {
         assert_eq!(selected.len(), self.len(), "there must be one choice per record");
         #[cfg(feature = "parquet")]
-        if let Some(Rows { keys, .. }) = self.rows.take() {
-            let (rows, mut text) = ((0..keys.size()).filter(|&row| selected[row]), Vec::new());
-            rows.for_each(|row| keys.write_row(row, self.parsed.terminator, &mut text));
-            self.chunk.buffer = text.into();
+        if self.rows.is_some() {
+            let mut text = Vec::new();
+            (0..self.len())
+                .filter(|&row| selected[row])
+                .for_each(|row| self.write_record(row, &mut text));
+            (self.chunk.buffer, self.rows) = (text.into(), None);
             return self.selected();
         }
         let (bytes, ends) = (self.chunk.buffer.bytes_mut(), &self.parsed.ends);

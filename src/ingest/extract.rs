@@ -63,6 +63,7 @@ impl Extractor {
     pub(super) fn parse(&self, batch: &mut Batch) {
         let Self { rule, names, .. } = self;
         batch.parsed.reset(rule.width(), names.len());
+        batch.parsed.terminator = rule.terminator();
         #[cfg(feature = "parquet")]
         if batch.rows.is_some() {
             return self.count_rows(batch);
@@ -114,10 +115,10 @@ impl Extractor {
             })
         });
         parsed.seen.fill(true);
-        parsed.terminator = rule.terminator();
         match checked {
             Ok(()) => {
-                (parsed.records, parsed.no_key) = (keys.size() as u64, keys.keyless_rows() as u64)
+                (parsed.records, parsed.no_key) = (keys.size() as u64, keys.keyless_rows() as u64);
+                parsed.lines = parsed.records;
             }
             Err(error) => (parsed.fault, *rows) = (Some(error.to_string()), None),
         }

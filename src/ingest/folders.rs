@@ -13,25 +13,42 @@ impl Rule {
     /// In a folder, hidden files and `_SUCCESS` are left out. For Parquet so is whatever else starts
     /// with `_`, as the markers of Spark and Hive do, unless it is a partition or ends in `.parquet`.
     pub fn files_at(&self, path: &Path) -> Result<Vec<PathBuf>> {
-        let is_parquet = matches!(self.fields, Fields::Parquet(_));
-        let is_marker = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_data = name.ends_with(".parquet") || name.contains('=');
-            name == "_SUCCESS"
-                || (is_parquet && !is_data && (name.starts_with('_') || name.ends_with("$folder$")))
-        };
+        let files = self.walk(path).into_iter().collect::<Result<Vec<_>>>()?;
+        if files.is_empty() && path.is_dir() && !self.is_marker(path) {
+            let (origin, reason) =
+                (path.display().to_string(), "the folder has no files to read".into());
+            return Err(Error::Input { origin, line: None, reason });
+        }
+        Ok(files)
+    }
+
+    fn is_marker(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_data = name.ends_with(".parquet") || name.contains('=');
+        name == "_SUCCESS"
+            || (self.is_parquet()
+                && !is_data
+                && (name.starts_with('_') || name.ends_with("$folder$")))
+    }
+
+    fn is_parquet(&self) -> bool {
+        matches!(self.fields, Fields::Parquet(_))
+    }
+
+    /// [`files_at`](Self::files_at), with an error in the place of each entry that cannot be read.
+    pub fn walk(&self, path: &Path) -> Vec<Result<PathBuf>> {
         // The shell gives markers too, for `folder/*`.
-        if is_parquet && is_marker(path) && path.exists() {
-            return Ok(Vec::new());
+        if self.is_parquet() && self.is_marker(path) && path.exists() {
+            return Vec::new();
         }
         if !path.is_dir() {
-            return Ok(vec![path.into()]);
+            return vec![path.metadata().map(|_| path.into()).map_err(Error::io(path))];
         }
         let is_hidden = |path: &Path| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
         let is_wanted = |entry: &DirEntry| {
-            entry.depth() == 0 || !(is_hidden(entry.path()) || is_marker(entry.path()))
+            entry.depth() == 0 || !(is_hidden(entry.path()) || self.is_marker(entry.path()))
         };
         let mut files = Vec::new();
         for entry in WalkDir::new(path)
@@ -47,14 +64,13 @@ impl Rule {
             {
                 continue;
             }
-            let entry = entry.map_err(|error| Error::io(path)(std::io::Error::other(error)))?;
-            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+            match entry {
+                Ok(entry) => {
+                    files.extend(entry.file_type().is_file().then(|| Ok(entry.into_path())))
+                }
+                Err(error) => files.push(Err(Error::io(path)(std::io::Error::other(error)))),
+            }
         }
-        if files.is_empty() {
-            let (origin, reason) =
-                (path.display().to_string(), "the folder has no files to read".into());
-            return Err(Error::Input { origin, line: None, reason });
-        }
-        Ok(files)
+        files
     }
 }

@@ -42,6 +42,7 @@ mod feed;
 mod field;
 mod folders;
 mod json;
+mod listed;
 mod marks;
 #[cfg(feature = "parquet")]
 mod parquet;

@@ -38,6 +38,10 @@ const AHEAD_PARTS: usize = 256;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<'a, T> {
+    /// The name of the input that all up to the next such event comes from.
+    Input(Arc<str>),
+    /// No more of an input can be read, in a run that goes on [past failures](Ingest::past_failures).
+    Failed(Error),
     /// The header of a CSV input, before its batches.
     Header(Arc<CsvHeader>),
     /// Records, and what the worker made of them.
@@ -58,6 +62,7 @@ pub struct Ingest {
     rule: Rule,
     threads: NonZeroUsize,
     total_bytes: Option<u64>,
+    passes_failures: bool,
     watch: Watch,
 }
 
@@ -74,6 +79,7 @@ impl Ingest {
             rule,
             threads,
             total_bytes: sizes.into_iter().sum(),
+            passes_failures: false,
             watch: Watch::default(),
         })
     }
@@ -101,6 +107,12 @@ impl Ingest {
         self
     }
 
+    /// Has [`run`](Self::run) go on with the next input when one cannot be read to its end.
+    #[must_use]
+    pub fn past_failures(self) -> Self {
+        Self { passes_failures: true, ..self }
+    }
+
     /// The stored size of all inputs, if all are regular files. See [`Batch::input_position`].
     pub fn total_bytes(&self) -> Option<u64> {
         self.total_bytes
@@ -116,7 +128,7 @@ impl Ingest {
         work: impl Fn(&mut Batch) -> T + Sync,
         mut sink: impl FnMut(Event<'_, T>) -> Result<ControlFlow<()>, E>,
     ) -> Result<Summary, E> {
-        let Self { sources, rule, threads, total_bytes, watch } = self;
+        let Self { sources, rule, threads, total_bytes, passes_failures, watch } = self;
         let extractor = Arc::new(Extractor::new(rule));
         let most_lent = 3 * threads.get() + 3;
         let ((announce, announced), (send_job, jobs)) =
@@ -167,24 +179,30 @@ impl Ingest {
             }
 
             let (mut tally, mut warned_at) = (Tally::default(), Instant::now());
-            let mut items = None;
+            let (mut items, mut failed) = (None, None);
             loop {
                 let mut flow = match next_item(&announced, &mut items, turns) {
                     Err(RecvTimeoutError::Timeout) => sink(Event::Idle)?,
                     Err(RecvTimeoutError::Disconnected) => break,
-                    Ok(Item::Opened(header)) => begin_input(&mut tally, header, &mut sink)?,
+                    Ok(Item::Opened(origin, header)) => {
+                        begin_part(&mut tally, origin, header, &mut sink)?
+                    }
                     Ok(Item::Batch(done)) => {
                         // A worker has panicked, and the scope passes that on.
                         let Ok((mut batch, survey, made)) = done.recv() else {
                             return Ok(tally.summary);
                         };
-                        let flow = deliver(
-                            &mut tally,
-                            &extractor.rule,
-                            &mut batch,
-                            (survey, made),
-                            &mut sink,
-                        )?;
+                        let flow = match is_same_input(&failed, &batch.origin) {
+                            true => ControlFlow::Continue(()),
+                            false => deliver(
+                                &mut tally,
+                                &extractor.rule,
+                                &mut batch,
+                                (survey, made),
+                                &mut sink,
+                            )?,
+                        };
+                        batch.discard();
                         turns.give_back(batch);
                         flow
                     }
@@ -194,9 +212,20 @@ impl Ingest {
                     }
                     Ok(Item::Panicked(panic)) => std::panic::resume_unwind(panic),
                     Ok(Item::Failed(origin, fault)) => {
-                        return Err(tally.error(&origin, fault).into());
+                        tally.fail(origin, fault);
+                        ControlFlow::Continue(())
                     }
                 };
+                if let Some((origin, error)) = tally
+                    .failure
+                    .take()
+                    .filter(|(origin, _)| flow.is_continue() && !is_same_input(&failed, origin))
+                {
+                    if !passes_failures {
+                        return Err(error.into());
+                    }
+                    (failed, flow) = (Some(origin), sink(Event::Failed(error))?);
+                }
                 if total_bytes.is_none() && flow.is_continue() && warned_at.elapsed() >= WARN_EVERY
                 {
                     warned_at = Instant::now();
@@ -229,7 +258,7 @@ impl Ingest {
             let origin = part.origin.clone();
             let opened = part.open(&extractor.rule, &watch, &mut |_| ());
             let mut part = opened.map_err(|fault| tally.error(&origin, fault))?;
-            let mut flow = begin_input(&mut tally, part.header.clone(), &mut sink)?;
+            let mut flow = begin_part(&mut tally, origin.clone(), part.header.clone(), &mut sink)?;
             while flow.is_continue()
                 && part
                     .next(&mut batch, &mut |_| ())
@@ -237,6 +266,10 @@ impl Ingest {
             {
                 let prepared = prepare(&mut batch, &extractor, &work);
                 flow = deliver(&mut tally, &extractor.rule, &mut batch, prepared, &mut sink)?;
+                if let Some((_, error)) = tally.failure.take().filter(|_| flow.is_continue()) {
+                    return Err(error.into());
+                }
+                batch.discard();
             }
             if flow.is_break() {
                 return Ok(tally.summary);
@@ -283,17 +316,29 @@ fn prepare<T>(
     (Survey::of(batch, &extractor.rule), work(batch))
 }
 
-fn begin_input<T, E>(
+/// Two inputs may have one name, but each has its own copy of it.
+fn is_same_input(known: &Option<Arc<str>>, origin: &Arc<str>) -> bool {
+    known.as_ref().is_some_and(|known| Arc::ptr_eq(known, origin))
+}
+
+fn begin_part<T, E>(
     tally: &mut Tally,
+    origin: Arc<str>,
     header: Option<Arc<CsvHeader>>,
     sink: &mut impl FnMut(Event<'_, T>) -> Result<ControlFlow<()>, E>,
 ) -> Result<ControlFlow<()>, E> {
+    if is_same_input(&tally.origin.replace(origin.clone()), &origin) {
+        return Ok(ControlFlow::Continue(()));
+    }
     (tally.lines, tally.holding) = (header.as_ref().map_or(0, |header| header.lines), None);
-    header.map_or(Ok(ControlFlow::Continue(())), |header| sink(Event::Header(header)))
+    match (sink(Event::Input(origin))?, header) {
+        (ControlFlow::Continue(()), Some(header)) => sink(Event::Header(header)),
+        (flow, _) => Ok(flow),
+    }
 }
 
-/// Gives the sink the next batch, and empties it for its next use.
-fn deliver<T, E: From<Error>>(
+/// Gives the sink the next batch. If the input cannot be read past it, the tally then has that failure.
+fn deliver<T, E>(
     tally: &mut Tally,
     rule: &Rule,
     batch: &mut Batch,
@@ -301,13 +346,9 @@ fn deliver<T, E: From<Error>>(
     sink: &mut impl FnMut(Event<'_, T>) -> Result<ControlFlow<()>, E>,
 ) -> Result<ControlFlow<()>, E> {
     tally.add(batch, survey, rule);
-    let flow = sink(Event::Batch(batch, made))?;
-    batch.discard();
-    match batch.parsed.fault.take().filter(|_| flow.is_continue()) {
-        Some(reason) if tally.lines == 0 && batch.parsed.records == 0 => {
-            Err(tally.error(&batch.origin, Fault::InFile(reason)).into())
-        }
-        Some(reason) => Err(tally.error(&batch.origin, Fault::AtRecord(reason)).into()),
-        None => Ok(flow),
+    if let Some(reason) = batch.parsed.fault.take() {
+        let fault = if tally.lines == 0 { Fault::InFile } else { Fault::AtRecord };
+        tally.fail(batch.origin.clone(), fault(reason));
     }
+    sink(Event::Batch(batch, made))
 }

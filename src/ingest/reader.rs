@@ -21,7 +21,7 @@ const PLAIN_AHEAD_BYTES: usize = 2 << 20;
 
 /// What a reader tells the sink of one part. A batch comes later, from a worker, on a channel of its own.
 pub(super) enum Item<T> {
-    Opened(Option<Arc<CsvHeader>>),
+    Opened(Arc<str>, Option<Arc<CsvHeader>>),
     Batch(Receiver<Done<T>>),
     Holding(Arc<str>, Fault),
     Failed(Arc<str>, Fault),
@@ -57,10 +57,8 @@ impl<T> Readers<T> {
                 parts.1 += 1;
                 drop(parts);
                 let (origin, part) = part.map(|part| (part.origin.clone(), part))?;
-                self.read(number, part, &items).unwrap_or_else(|fault| {
-                    let _ = items.send(Item::Failed(origin, fault));
-                    None
-                })
+                self.read(number, part, &items)
+                    .unwrap_or_else(|fault| items.send(Item::Failed(origin, fault)).ok())
             };
             // A panic in a caller's reader must not pass for the end of the input.
             match catch_unwind(AssertUnwindSafe(read)) {
@@ -90,7 +88,7 @@ impl<T> Readers<T> {
         }
         let mut part =
             part.open(&self.extractor.rule, &self.watch, &mut |delay| on_delay(0, delay))?;
-        let _ = items.send(Item::Opened(part.header.clone()));
+        let _ = items.send(Item::Opened(origin.clone(), part.header.clone()));
         let ahead_bytes = if part.is_decoded() { self.ahead_bytes } else { PLAIN_AHEAD_BYTES };
         for sent in 0.. {
             let usual = Claim { most_lent: turns.most_lent - 1, ahead_bytes, ..alone(sent) };

@@ -69,10 +69,13 @@ fn list_logfmt_names(record: &[u8], names: &mut Vec<String>) {
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) summary: Summary,
-    /// The lines of the current input so far.
+    /// The current input, and its lines so far.
+    pub(super) origin: Option<Arc<str>>,
     pub(super) lines: u64,
     /// Why the reader is holding lines back, if it is, and since when.
     pub(super) holding: Option<(Error, Instant)>,
+    /// An input that can be read no further, and why, until that has been passed on.
+    pub(super) failure: Option<(Arc<str>, Error)>,
     seen: Vec<bool>,
     has_time: bool,
     years: Option<Years>,
@@ -120,6 +123,15 @@ impl Tally {
             Fault::InFile(reason) => (None, reason),
         };
         Error::Input { origin: origin.into(), line, reason }
+    }
+
+    pub(super) fn fail(&mut self, origin: Arc<str>, fault: Fault) {
+        // An input that fails as it is opened has no lines yet.
+        if !self.origin.as_ref().is_some_and(|current| Arc::ptr_eq(current, &origin)) {
+            self.lines = 0;
+        }
+        let error = self.error(&origin, fault);
+        self.failure = Some((origin, error));
     }
 
     pub(super) fn hold(&mut self, origin: &str, why: Fault) {

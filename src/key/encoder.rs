@@ -440,7 +440,6 @@ fn sort_at(bytes: &[u8], at: usize) -> Sort {
 }
 
 /// The tag and the payload of each value that `encoded` consists of.
-#[cfg(feature = "ingest")]
 pub(crate) fn values_in(mut encoded: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
     use Tag::*;
     const TAGS: [Tag; 11] =

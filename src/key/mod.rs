@@ -15,6 +15,7 @@ mod pattern;
 mod serialized;
 mod shape;
 pub(crate) mod spelling;
+mod tokens;
 mod value;
 mod written;
 
@@ -31,7 +32,6 @@ pub use eight::Eight;
 pub(crate) use eight::stand_ins;
 pub use encoder::Encoder;
 pub(crate) use encoder::Spelling;
-#[cfg(feature = "ingest")]
 pub(crate) use encoder::{Tag, values_in};
 pub(crate) use form::{Form, Sort, Sorts};
 pub use kind::{Kind, Kinds};
@@ -47,6 +47,8 @@ pub use pattern::Pattern;
 pub use serialized::Serialized;
 pub use shape::Shape;
 pub(crate) use shape::{SharedShape, StoredShape, TYPES};
+pub use tokens::Tokens;
+pub(crate) use tokens::{Lengths, TextKind};
 pub(crate) use value::unix_nanoseconds;
 pub use value::{Absent, Structured, Value};
 pub use written::WriteBytes;

@@ -3,11 +3,12 @@
 use std::fmt::{self, Display};
 
 use super::plan::Plan;
+use super::ribbon::Ribbon;
 use super::walk::{Layout, MAX_BLOCKS, MAX_BLOCKS_PER_KEY};
 use crate::block::BLOCK_BYTES;
 use crate::error::{Error, Result};
 use crate::hash::{HashAlgorithm, Hashing};
-use crate::key::{Kinds, Masks, Normalization, Shape};
+use crate::key::{Kinds, Masks, Normalization, Shape, Tokens};
 
 /// Everything that decides which bits a key sets. Filters combine only if their specs are equal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,13 +28,58 @@ pub struct Spec {
     pub normalization: Normalization,
     /// The parts of a text that are ignored.
     pub masks: Masks,
+    /// Whether its keys are the entries of a [`TokenList`](crate::TokenList), for a
+    /// [`Scanner`](crate::Scanner) to find.
+    pub tokens: bool,
+    pub(crate) ribbon: Option<Ribbon>,
 }
 
 impl Spec {
     pub(crate) fn new(hashing: Hashing, layout: Layout) -> Self {
         let Layout { blocks, blocks_per_key, paged } = layout;
         let Hashing { algorithm: hash, seed, normalization, masks } = hashing;
-        Self { blocks, blocks_per_key, paged, hash, seed, normalization, masks }
+        Self {
+            blocks,
+            blocks_per_key,
+            paged,
+            hash,
+            seed,
+            normalization,
+            masks,
+            tokens: false,
+            ribbon: None,
+        }
+    }
+
+    /// Whether it is that of a [`CompactFilter`](crate::CompactFilter), to which
+    /// [`blocks_per_key`](Self::blocks_per_key) and [`paged`](Self::paged) do not apply.
+    pub fn is_compact(&self) -> bool {
+        self.ribbon.is_some()
+    }
+
+    /// For a compact filter, the bits of a key's fingerprint. Its rate is one in two to that power.
+    pub fn fingerprint_bits(&self) -> Option<u32> {
+        self.ribbon.map(|ribbon| ribbon.bits)
+    }
+
+    /// Fails with [`Error::Mismatch`] if it is that of a compact filter, which messages call `name`.
+    pub fn check_takes_keys(&self, name: impl Display) -> Result<()> {
+        if !self.is_compact() {
+            return Ok(());
+        }
+        Err(Error::Mismatch(format!(
+            "{name} is compact, so it can only be asked; build it again from all its keys, or keep the new ones in an ordinary filter and ask both"
+        )))
+    }
+
+    /// Fails with [`Error::Mismatch`] unless it is that of a filter of tokens, which messages call `name`.
+    pub fn check_has_tokens(&self, name: impl Display) -> Result<()> {
+        if self.tokens {
+            return Ok(());
+        }
+        Err(Error::Mismatch(format!(
+            "{name} holds whole keys, not tokens; build one from the list with `bloomline build --tokens`"
+        )))
     }
 
     /// The part that decides a key's digest.
@@ -57,8 +103,13 @@ impl Spec {
 
     /// Fails with [`Error::Mismatch`], naming each difference, unless the specs are equal.
     pub fn check_same(&self, other: &Self) -> Result<()> {
-        let layout = |spec: &Self| if spec.paged { "paged" } else { "flat" };
+        let layout = |spec: &Self| match spec.ribbon {
+            Some(ribbon) => format!("compact, {} shards of {} bits", ribbon.shards, ribbon.bits),
+            None => if spec.paged { "paged" } else { "flat" }.into(),
+        };
+        let content = |spec: &Self| if spec.tokens { "tokens" } else { "whole keys" };
         let differences = [
+            difference("what they hold", content(self), content(other)),
             difference("size in blocks", self.blocks, other.blocks),
             difference("blocks per key", self.blocks_per_key, other.blocks_per_key),
             difference("layout", layout(self), layout(other)),
@@ -87,7 +138,9 @@ impl Spec {
 
 impl fmt::Debug for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Spec").field(&self.layout()).field(&self.hashing()).finish()
+        let layout = self.layout();
+        let layout: &dyn fmt::Debug = self.ribbon.as_ref().map_or(&layout, |ribbon| ribbon);
+        f.debug_tuple("Spec").field(layout).field(&self.hashing()).finish()
     }
 }
 
@@ -121,6 +174,8 @@ pub struct Header {
     pub kinds: Kinds,
     /// What those keys look like.
     pub shape: Shape,
+    /// If they are [tokens](Spec::tokens), which ones.
+    pub tokens: Tokens,
 }
 
 impl Header {
@@ -133,7 +188,30 @@ impl Header {
             rate: plan.rate,
             kinds: Kinds::default(),
             shape: Shape::default(),
+            tokens: Tokens::default(),
         }
+    }
+
+    /// The same for a compact filter of so many `keys`.
+    pub(crate) fn compacted(self, ribbon: Ribbon, keys: u64) -> Self {
+        let spec = Spec {
+            blocks: ribbon.blocks(),
+            blocks_per_key: 1,
+            paged: false,
+            ribbon: Some(ribbon),
+            ..self.spec
+        };
+        Self { spec, capacity: keys, ..self }
+    }
+
+    /// The same for a filter that holds nothing.
+    pub(crate) fn emptied(self) -> Self {
+        Self { tokens: Tokens::default(), ..self.holding(Shape::default()) }
+    }
+
+    /// Fails unless an ordinary filter can be made like it.
+    pub(crate) fn check_is_model(&self) -> Result<()> {
+        self.check_in_range().and_then(|()| self.spec.check_takes_keys("the filter"))
     }
 
     /// The same for a filter that holds keys of `shape` and no others.

@@ -125,11 +125,11 @@ impl Entries {
 }
 
 /// Which entries the digests of eight keys have, one step at a time.
-pub(crate) trait Walk: Copy {
+pub(crate) trait Walk<E = Entries>: Copy {
     type Position<L: Lanes>;
 
     fn start<L: Lanes>(self, lanes: L, low: L::Vector, high: L::Vector) -> Self::Position<L>;
-    fn entries<L: Lanes>(self, lanes: L, position: &Self::Position<L>) -> Entries;
+    fn entries<L: Lanes>(self, lanes: L, position: &Self::Position<L>) -> E;
 
     #[inline(always)]
     fn steps(self) -> u32 {

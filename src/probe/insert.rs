@@ -16,7 +16,7 @@ pub(crate) fn insert<S: DigestSource>(
     source: S,
 ) -> S::Seen {
     if needs_pipeline(source.len()) {
-        backend.run(Pipelined { prefetches: needs_prefetch(&table), walk, table, source })
+        backend.run(Pipelined { prefetches: needs_prefetch(table.span()), walk, table, source })
     } else {
         backend.run(Direct { walk, table, source })
     }
@@ -91,7 +91,7 @@ impl<W: Walk, T: TableMut, S: DigestSource> Kernel for Pipelined<W, T, S> {
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> S::Seen {
         let Self { walk, mut table, prefetches, source } = self;
-        let mut pipeline = Pipeline::new(&table, prefetches);
+        let mut pipeline = Pipeline::new(table.span(), prefetches);
         let seen = for_each_slot(
             lanes,
             walk,
@@ -153,7 +153,7 @@ impl<T: Lines, S: DigestSource> Kernel for InsertNew<'_, T, S> {
         }
 
         let Self { layout, mut table, source, new } = self;
-        let mut pipeline = Pipeline::new(&table, needs_prefetch(&table));
+        let mut pipeline = Pipeline::new(table.span(), needs_prefetch(table.span()));
         let seen = for_each_slot(
             lanes,
             layout,

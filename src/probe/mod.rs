@@ -7,10 +7,14 @@ mod insert;
 mod pipeline;
 mod prober;
 mod query;
+mod ribbon;
 mod table;
 
-pub(crate) use prober::{Prober, check_one_answer_per_key};
-pub(crate) use table::{Line, Lines, Settable, SharedLine};
+pub(crate) use prober::{Asks, Prober, check_one_answer_per_key};
+pub(crate) use ribbon::Solution;
+#[cfg(test)]
+pub(crate) use table::Line;
+pub(crate) use table::{Lines, Settable, SharedLine};
 #[cfg(feature = "lab")]
 pub(crate) use {
     insert::insert,

@@ -2,7 +2,6 @@
 
 use arrayvec::ArrayVec;
 
-use super::table::Table;
 use crate::block::{Block, WORDS};
 use crate::hash::Occupied;
 use crate::layout::{Entries, MAX_BLOCKS_PER_KEY};
@@ -20,37 +19,51 @@ pub(super) fn needs_pipeline(keys: usize) -> bool {
 
 /// A small table stays in L2, where a prefetch only costs an instruction.
 #[inline(always)]
-pub(super) fn needs_prefetch(table: &impl Table) -> bool {
-    table.span().len() > (512 << 10) / size_of::<Block>()
+pub(super) fn needs_prefetch(table: *const [Block]) -> bool {
+    table.len() > (512 << 10) / size_of::<Block>()
+}
+
+/// Where in a table eight keys are about to be probed.
+pub(crate) trait Places: Copy {
+    fn prefetch(&self, table: *const Block);
+}
+
+impl Places for Entries {
+    #[inline(always)]
+    fn prefetch(&self, table: *const Block) {
+        for block in self.blocks {
+            prefetch(table.wrapping_add(block as usize));
+        }
+    }
 }
 
 /// Eight entries, and whatever the caller needs back with them.
 #[derive(Clone, Copy)]
-pub(super) struct Slot<T> {
-    pub(super) entries: Entries,
+pub(super) struct Slot<T, E = Entries> {
+    pub(super) entries: E,
     pub(super) occupied: Occupied,
     pub(super) note: T,
 }
 
 /// A queue that prefetches on the way in, and gives each slot back [`DEPTH`] pushes later.
-pub(super) struct Pipeline<T> {
+pub(super) struct Pipeline<T, E = Entries> {
     /// Not an array, which a short batch would have to pay for clearing.
-    slots: ArrayVec<Slot<T>, DEPTH>,
+    slots: ArrayVec<Slot<T, E>, DEPTH>,
     pushed: usize,
     popped: usize,
     table: Option<*const Block>,
 }
 
-impl<T: Copy> Pipeline<T> {
+impl<T: Copy, E: Places> Pipeline<T, E> {
     #[inline(always)]
-    pub(super) fn new(table: &impl Table, prefetches: bool) -> Self {
-        let table = prefetches.then_some(table.span().cast());
+    pub(super) fn new(table: *const [Block], prefetches: bool) -> Self {
+        let table = prefetches.then_some(table.cast());
         Self { slots: ArrayVec::new(), pushed: 0, popped: 0, table }
     }
 
     /// Queues a slot. Call [`pop`](Self::pop) first, so that there is room.
     #[inline(always)]
-    pub(super) fn push(&mut self, slot: Slot<T>) {
+    pub(super) fn push(&mut self, slot: Slot<T, E>) {
         debug_assert!(self.pushed - self.popped < DEPTH);
         let index = self.pushed % DEPTH;
         self.pushed += 1;
@@ -59,9 +72,7 @@ impl<T: Copy> Pipeline<T> {
             None => self.slots.push(slot),
         }
         if let Some(table) = self.table {
-            for block in self.slots[index].entries.blocks {
-                prefetch(table.wrapping_add(block as usize));
-            }
+            self.slots[index].entries.prefetch(table);
         }
     }
 
@@ -71,7 +82,7 @@ impl<T: Copy> Pipeline<T> {
         &mut self,
         count: usize,
         draining: bool,
-    ) -> Option<(&Slot<T>, impl Iterator<Item = &Slot<T>> + Clone)> {
+    ) -> Option<(&Slot<T, E>, impl Iterator<Item = &Slot<T, E>> + Clone)> {
         const { assert!(DEPTH >= MAX_BLOCKS_PER_KEY as usize, "all the entries of a group must fit") };
         let first = self.popped;
         self.pop(draining)?;
@@ -85,7 +96,7 @@ impl<T: Copy> Pipeline<T> {
 
     /// The oldest slot, if the queue is full or `draining`.
     #[inline(always)]
-    pub(super) fn pop(&mut self, draining: bool) -> Option<&Slot<T>> {
+    pub(super) fn pop(&mut self, draining: bool) -> Option<&Slot<T, E>> {
         let waiting = self.pushed - self.popped;
         if waiting == DEPTH || (draining && waiting > 0) {
             self.popped += 1;

@@ -3,9 +3,9 @@
 use super::insert::{self, InsertNew};
 use super::pipeline::needs_prefetch;
 use super::query;
-use super::table::{Line, Lines, Settable};
+use super::table::{Line, Lines, Settable, Table};
 use crate::error::Result;
-use crate::hash::KeyHasher;
+use crate::hash::{KeyHasher, Seen};
 use crate::key::{Digest, Key, Keys, Shape};
 use crate::layout::{Layout, Spec, Walk};
 use crate::simd::{Kernel, Lanes, prefetch};
@@ -35,7 +35,7 @@ impl Prober {
     /// Starts to load the blocks of one key, so that their misses overlap each other and other work.
     #[inline(always)]
     pub(crate) fn prefetch(&self, lines: &[impl Line], digest: Digest) {
-        if !needs_prefetch(&lines) {
+        if !needs_prefetch(lines.span()) {
             return;
         }
         for (block, _) in self.layout.entries_of(digest.low, digest.high) {
@@ -125,15 +125,7 @@ impl Prober {
 
     #[inline(always)]
     pub(crate) fn contains_key(&self, lines: &[impl Line], key: impl Key) -> bool {
-        let digest = self.hasher.digest(&key);
-        // Not `||`, which would branch on the answer.
-        self.contains_one(lines, digest)
-            | (digest.has_other_spellings() && self.contains_other_spelling(lines, key))
-    }
-
-    #[cold]
-    fn contains_other_spelling(&self, lines: &[impl Line], key: impl Key) -> bool {
-        self.hasher.other_spellings(key).into_iter().any(|other| self.contains_one(lines, other))
+        Probed(self, lines).holds_key(key)
     }
 
     #[inline(always)]
@@ -161,25 +153,69 @@ impl Prober {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn contains(&self, lines: &[impl Line], keys: impl Keys, found: &mut [bool]) {
+        Probed(self, lines).hold_keys(keys, found);
+    }
+}
+
+/// The queries of any type of filter, from its answers for digests.
+pub(crate) trait Asks {
+    fn hasher(&self) -> &KeyHasher;
+
+    fn holds_digest(&self, digest: Digest) -> bool;
+
+    /// Answers for the digest of each key, and for none of their other spellings.
+    fn hold_batch(&self, keys: impl Keys, found: &mut [bool]) -> Seen;
+
+    #[inline(always)]
+    fn holds_key(&self, key: impl Key) -> bool {
+        let digest = self.hasher().digest(&key);
+        // Not `||`, which would branch on the answer.
+        self.holds_digest(digest) | (digest.has_other_spellings() && self.holds_other_spelling(key))
+    }
+
+    #[cold]
+    fn holds_other_spelling(&self, key: impl Key) -> bool {
+        self.hasher().other_spellings(key).into_iter().any(|other| self.holds_digest(other))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn hold_keys(&self, keys: impl Keys, found: &mut [bool]) {
         check_one_answer_per_key(&keys, found);
         if found.len() < GROUP_FROM_KEYS {
             for (index, found) in found.iter_mut().enumerate() {
                 *found = match keys.key(index) {
-                    Some(key) => self.contains_key(lines, key),
+                    Some(key) => self.holds_key(key),
                     None => false,
                 };
             }
-            return;
-        }
-        let source = self.hasher.source::<_, false>(&keys, looks_ahead(self.layout.blocks));
-        if query::contains(self.hasher.backend, self.layout, lines, source, found)
-            .has_other_spellings
-        {
+        } else if self.hold_batch(&keys, found).has_other_spellings {
             for (index, found) in found.iter_mut().enumerate().filter(|(_, found)| !**found) {
-                *found =
-                    keys.key(index).is_some_and(|key| self.contains_other_spelling(lines, key));
+                *found = keys.key(index).is_some_and(|key| self.holds_other_spelling(key));
             }
         }
+    }
+}
+
+/// The blocks of a Bloom filter.
+struct Probed<'a, L>(&'a Prober, &'a [L]);
+
+impl<L: Line> Asks for Probed<'_, L> {
+    #[inline(always)]
+    fn hasher(&self) -> &KeyHasher {
+        &self.0.hasher
+    }
+
+    #[inline(always)]
+    fn holds_digest(&self, digest: Digest) -> bool {
+        self.0.contains_one(self.1, digest)
+    }
+
+    #[inline(always)]
+    fn hold_batch(&self, keys: impl Keys, found: &mut [bool]) -> Seen {
+        let Self(Prober { hasher, layout }, lines) = *self;
+        let source = hasher.source::<_, false>(keys, looks_ahead(layout.blocks));
+        query::contains(hasher.backend, *layout, lines, source, found)
     }
 }
 

@@ -1,49 +1,87 @@
 //! Kernels that test bits.
 
+use std::marker::PhantomData;
+
 use super::gather::Gather;
-use super::pipeline::{Pipeline, Slot, needs_pipeline, needs_prefetch};
+use super::pipeline::{Pipeline, Places, Slot, needs_pipeline, needs_prefetch};
 use super::table::Table;
-use crate::block::WORDS;
+use crate::block::{Block, WORDS};
 use crate::hash::{DigestSource, Occupied};
-use crate::layout::Walk;
+use crate::layout::{Entries, Walk};
 use crate::simd::{Backend, Kernel, Lanes};
+
+/// A table as a query sees it, at places of the type `E`.
+pub(crate) trait Lookup<E> {
+    /// Where its blocks are, only to prefetch them.
+    fn blocks(&self) -> *const [Block];
+
+    /// One bit for each of eight keys that its place does not rule out.
+    fn passes(&self, lanes: impl Lanes, places: &E) -> u8;
+}
+
+impl<T: Table> Lookup<Entries> for T {
+    #[inline(always)]
+    fn blocks(&self) -> *const [Block] {
+        self.span()
+    }
+
+    #[inline(always)]
+    fn passes(&self, lanes: impl Lanes, entries: &Entries) -> u8 {
+        self.hold_each(lanes, entries)
+    }
+}
 
 /// Writes to `found` whether the table has every entry of each digest.
 #[inline(always)]
-pub(crate) fn contains<S: DigestSource>(
+pub(crate) fn contains<E: Places, S: DigestSource>(
     backend: Backend,
-    walk: impl Walk,
-    table: impl Table,
+    walk: impl Walk<E>,
+    table: impl Lookup<E>,
     source: S,
     found: &mut [bool],
 ) -> S::Seen {
     if needs_pipeline(source.len()) {
-        backend.run(Contains::<_, _, _, true> { walk, table, source, found })
+        backend.run(Contains::<_, _, _, _, true> {
+            walk,
+            table,
+            source,
+            found,
+            places: PhantomData,
+        })
     } else {
-        backend.run(Contains::<_, _, _, false> { walk, table, source, found })
+        backend.run(Contains::<_, _, _, _, false> {
+            walk,
+            table,
+            source,
+            found,
+            places: PhantomData,
+        })
     }
 }
 
-struct Contains<'a, W, T, S, const PIPELINED: bool> {
+struct Contains<'a, E, W, T, S, const PIPELINED: bool> {
     walk: W,
     table: T,
     source: S,
     found: &'a mut [bool],
+    places: PhantomData<E>,
 }
 
 /// Probes a group's blocks at once, until none of its keys is left.
-impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, false> {
+impl<E: Places, W: Walk<E>, T: Lookup<E>, S: DigestSource> Kernel
+    for Contains<'_, E, W, T, S, false>
+{
     type Output = S::Seen;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> S::Seen {
-        let (Self { walk, table, mut source, found }, mut start) = (self, 0);
+        let (Self { walk, table, mut source, found, .. }, mut start) = (self, 0);
         while start < source.len() {
             let group = source.group(lanes, start);
             let mut position = walk.start(lanes, group.low, group.high);
             let (mut passed, mut step) = (group.occupied.0, 0);
             loop {
-                passed &= table.hold_each(lanes, &walk.entries(lanes, &position));
+                passed &= table.passes(lanes, &walk.entries(lanes, &position));
                 step += 1;
                 if step == walk.steps() || passed == 0 {
                     break;
@@ -66,16 +104,18 @@ struct Origin {
 
 /// Probes the first block of every key, and the further blocks only of the keys that pass, so
 /// that an absent key costs one miss at any rate.
-impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, true> {
+impl<E: Places, W: Walk<E>, T: Lookup<E>, S: DigestSource> Kernel
+    for Contains<'_, E, W, T, S, true>
+{
     type Output = S::Seen;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> S::Seen {
-        let (Self { walk, table, mut source, found }, mut start) = (self, 0);
-        let prefetches = needs_prefetch(&table);
-        let mut first = Pipeline::new(&table, prefetches);
+        let (Self { walk, table, mut source, found, .. }, mut start) = (self, 0);
+        let prefetches = needs_prefetch(table.blocks());
+        let mut first = Pipeline::new(table.blocks(), prefetches);
         let mut survivors =
-            Survivors { walk, gathered: None, pipeline: Pipeline::new(&table, prefetches) };
+            Survivors { walk, gathered: None, pipeline: Pipeline::new(table.blocks(), prefetches) };
         while start < source.len() {
             if let Some(slot) = first.pop(false) {
                 survivors.answer(lanes, &table, slot, found);
@@ -98,26 +138,26 @@ impl<W: Walk, T: Table, S: DigestSource> Kernel for Contains<'_, W, T, S, true> 
 }
 
 /// The keys whose first block passed, on their way to their further blocks.
-struct Survivors<W> {
+struct Survivors<E, W> {
     walk: W,
     /// The halves of their digests, and their positions.
     gathered: Option<Gather<3>>,
-    pipeline: Pipeline<[u64; WORDS]>,
+    pipeline: Pipeline<[u64; WORDS], E>,
 }
 
-impl<W: Walk> Survivors<W> {
+impl<E: Places, W: Walk<E>> Survivors<E, W> {
     /// Answers for a group from its first blocks.
     #[inline(always)]
     fn answer(
         &mut self,
         lanes: impl Lanes,
-        table: &impl Table,
-        slot: &Slot<Origin>,
+        table: &impl Lookup<E>,
+        slot: &Slot<Origin, E>,
         found: &mut [bool],
     ) {
         let Slot { entries, occupied, note: Origin { start, halves: [low, high] } } = slot;
         // An empty lane has some block too, and probing it is cheaper than a branch.
-        let passed = table.hold_each(lanes, entries) & occupied.0;
+        let passed = table.passes(lanes, entries) & occupied.0;
         write_answers(&mut found[*start..], passed);
         if self.walk.steps() > 1 && passed != 0 {
             let positions =
@@ -129,7 +169,7 @@ impl<W: Walk> Survivors<W> {
     }
 
     #[inline(always)]
-    fn send(&mut self, lanes: impl Lanes, table: &impl Table, all: bool, found: &mut [bool]) {
+    fn send(&mut self, lanes: impl Lanes, table: &impl Lookup<E>, all: bool, found: &mut [bool]) {
         let Self { walk, gathered: Some(gathered), pipeline } = self else { return };
         gathered.drain(
             all,
@@ -152,17 +192,17 @@ impl<W: Walk> Survivors<W> {
 
 /// Probes the oldest slot of further entries, if it is due. Returns whether one was.
 #[inline(always)]
-fn probe_further(
+fn probe_further<E: Places>(
     lanes: impl Lanes,
-    table: &impl Table,
-    pipeline: &mut Pipeline<[u64; WORDS]>,
+    table: &impl Lookup<E>,
+    pipeline: &mut Pipeline<[u64; WORDS], E>,
     draining: bool,
     found: &mut [bool],
 ) -> bool {
     let Some(Slot { entries, occupied, note: positions }) = pipeline.pop(draining) else {
         return false;
     };
-    let failed = Occupied(occupied.0 & !table.hold_each(lanes, entries));
+    let failed = Occupied(occupied.0 & !table.passes(lanes, entries));
     failed.for_each(|lane| found[positions[lane] as usize] = false);
     true
 }

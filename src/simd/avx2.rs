@@ -141,6 +141,22 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
+    fn find_range(self, bytes: &[u8; 64], first: u8, last: u8) -> u64 {
+        let mut found = 0;
+        for half in bytemuck::cast::<_, Pair>(*bytes).into_iter().rev() {
+            // SAFETY: `self` proves AVX2.
+            let within = unsafe {
+                let above = _mm256_sub_epi8(half, _mm256_set1_epi8(first as i8));
+                let clamped =
+                    _mm256_min_epu8(above, _mm256_set1_epi8(last.wrapping_sub(first) as i8));
+                _mm256_movemask_epi8(_mm256_cmpeq_epi8(clamped, above))
+            };
+            found = found << 32 | u64::from(within as u32);
+        }
+        found
+    }
+
+    #[inline(always)]
     fn below(self, a: Pair, limit: u64) -> u8 {
         // The comparison is signed, so both sides move down by half of the range.
         let (a, limit) = (self.xor(a, self.splat(1 << 63)), self.splat(limit ^ 1 << 63));

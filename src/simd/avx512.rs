@@ -52,6 +52,9 @@ impl Lanes for Avx512 {
         and(b: __m512i) => _mm512_and_si512(b);
         or(b: __m512i) => _mm512_or_si512(b);
         xor(b: __m512i) => _mm512_xor_si512(b);
+        min(b: __m512i) => _mm512_min_epu64(b);
+        shl_each(b: __m512i) => _mm512_sllv_epi64(b);
+        shr_each(b: __m512i) => _mm512_srlv_epi64(b);
         mul_halves(b: __m512i) => _mm512_mul_epu32(b);
         mul_low(b: __m512i) => _mm512_mullo_epi64(b);
         shl(bits: u32) => _mm512_sll_epi64(_mm_cvtsi32_si128(bits as i32));
@@ -147,6 +150,15 @@ impl Lanes for Avx512 {
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64 {
         // SAFETY: `self` proves AVX-512.
         unsafe { _mm512_cmpeq_epi8_mask(bytemuck::cast(*bytes), _mm512_set1_epi8(needle as i8)) }
+    }
+
+    #[inline(always)]
+    fn find_range(self, bytes: &[u8; 64], first: u8, last: u8) -> u64 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let above = _mm512_sub_epi8(bytemuck::cast(*bytes), _mm512_set1_epi8(first as i8));
+            _mm512_cmple_epu8_mask(above, _mm512_set1_epi8(last.wrapping_sub(first) as i8))
+        }
     }
 
     #[inline(always)]

@@ -122,6 +122,43 @@ pub(crate) trait Lanes: Copy {
         [self.load(front), self.load(back)]
     }
 
+    /// Each lane of `a` shifted by that of `bits`, which is below 64.
+    #[inline(always)]
+    fn shl_each(self, a: Self::Vector, bits: Self::Vector) -> Self::Vector {
+        self.zip(a, bits, |a, bits| a << (bits % 64))
+    }
+
+    /// Each lane of `a` shifted by that of `bits`, which is below 64.
+    #[inline(always)]
+    fn shr_each(self, a: Self::Vector, bits: Self::Vector) -> Self::Vector {
+        self.zip(a, bits, |a, bits| a >> (bits % 64))
+    }
+
+    #[inline(always)]
+    fn min(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        self.zip(a, b, u64::min)
+    }
+
+    /// 1 in each lane that has an odd number of bits, and 0 in the others.
+    #[inline(always)]
+    fn parity(self, a: Self::Vector) -> Self::Vector {
+        const NIBBLE_ONES: u64 = u64::MAX / 15;
+        let pairs = self.xor(a, self.shl(a, 1));
+        let nibbles = self.and(self.xor(pairs, self.shl(pairs, 2)), self.splat(NIBBLE_ONES << 3));
+        // The product adds up the top bits of all nibbles in its own top bit.
+        self.shr(self.mul_low(nibbles, self.splat(NIBBLE_ONES)), 63)
+    }
+
+    /// An operation on each pair of lanes, for the compiler to find the instructions of.
+    #[inline(always)]
+    fn zip(self, a: Self::Vector, b: Self::Vector, join: impl Fn(u64, u64) -> u64) -> Self::Vector {
+        let (mut a, b) = (self.store(a), self.store(b));
+        for lane in 0..WORDS {
+            a[lane] = join(a[lane], b[lane]);
+        }
+        self.load(a)
+    }
+
     /// One bit for each lane that is below `limit`.
     #[inline(always)]
     fn below(self, a: Self::Vector, limit: u64) -> u8 {
@@ -140,6 +177,9 @@ pub(crate) trait Lanes: Copy {
 
     /// One bit for each byte that is `needle`.
     fn find_byte(self, bytes: &[u8; 64], needle: u8) -> u64;
+
+    /// One bit for each byte that is from `first` to `last`.
+    fn find_range(self, bytes: &[u8; 64], first: u8, last: u8) -> u64;
 
     /// Writes `first` plus the index of each set bit to the start of `out`, and anything after them.
     #[inline(always)]

@@ -81,6 +81,16 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
+    fn find_range(self, bytes: &[u8; 64], first: u8, last: u8) -> u64 {
+        let quarters: [wide::u8x16; 4] = bytemuck::cast(*bytes);
+        quarters.iter().rev().fold(0, |found, &quarter| {
+            let above = quarter - wide::u8x16::splat(first);
+            let within = above.min(wide::u8x16::splat(last.wrapping_sub(first))).simd_eq(above);
+            found << 16 | u64::from(within.to_bitmask())
+        })
+    }
+
+    #[inline(always)]
     fn mask(self, pattern: u64) -> u64x8 {
         // SSE2 cannot shift each lane by its own count, so the bits come from a table.
         static BITS: [u64; 64] = {

@@ -2,6 +2,7 @@
 
 mod case;
 mod cases;
+mod compact;
 mod keys;
 mod measure;
 mod probes;
@@ -29,14 +30,25 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let Arguments { patterns, scale, list } = Arguments::parse();
+    let is_wanted =
+        |name: &String| patterns.is_empty() || patterns.iter().any(|part| name.contains(part));
+    let compact_sizes =
+        compact::SIZES.into_iter().filter(|(size, _)| compact::names(size).iter().any(is_wanted));
     let cases: Vec<Case> = cases::all()
         .into_iter()
-        .filter(|case| patterns.is_empty() || patterns.iter().any(|part| case.name.contains(part)))
+        .filter(|case| is_wanted(&case.name))
         .map(|case| Case { work: case.work.scaled(scale), ..case })
         .collect();
     if list {
         cases.iter().for_each(|case| println!("{}", case.name));
+        compact_sizes
+            .flat_map(|(size, _)| compact::names(size))
+            .for_each(|name| println!("{name}"));
         return Ok(());
+    }
+    for (size, count) in compact_sizes {
+        let count = ((count as f64 * scale) as usize).max(10_000);
+        compact::run(size, count)?.iter().for_each(|row| println!("{row}"));
     }
     let mut fixtures = Fixtures::new();
     for (index, case) in cases.iter().enumerate() {

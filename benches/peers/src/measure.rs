@@ -119,7 +119,7 @@ fn rounds(case: &Case) -> u64 {
     }
 }
 
-fn median(times: &mut [f64]) -> f64 {
+pub fn median(times: &mut [f64]) -> f64 {
     *times.select_nth_unstable_by(times.len() / 2, f64::total_cmp).1
 }
 

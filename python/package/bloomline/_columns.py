@@ -23,6 +23,16 @@ class Array(NamedTuple):
     unit_nanoseconds: int
     valid_bits: bytes | None
 
+    def objects(self) -> list[object]:
+        """Its items as Python's, with None for each that is missing."""
+        if self.kind == "M":
+            raise TypeError("expected a column of strings, not of times")
+        items = self.values.astype(object)
+        if self.valid_bits is not None:
+            bits = np.frombuffer(self.valid_bits, np.uint8)
+            items[np.unpackbits(bits, count=len(items), bitorder="little") == 0] = None
+        return list(items)
+
 
 def parts(column: Any, must_match: bool) -> Iterable[Part]:
     """The parts of a column in order, each with its form.

@@ -8,6 +8,7 @@ from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
 
 __version__: str
 
@@ -53,6 +54,7 @@ class _UnseededHashing(TypedDict, total=False):
 
 class _Hashing(_UnseededHashing, total=False):
     seed: int | None
+    blocks_per_key: int | None
 
 class _Stats(TypedDict):
     read: int
@@ -71,17 +73,23 @@ class DamagedError(BloomlineError): ...
 class LockedError(BloomlineError): ...
 class MismatchError(BloomlineError): ...
 
-@final
+@disjoint_base
 class BloomFilter:
     __hash__: ClassVar[None]  # type: ignore[assignment]
     def __new__(
-        cls, capacity: float, fp_rate: float = 1e-6, **hashing: Unpack[_Hashing]
+        cls,
+        capacity: float,
+        fp_rate: float | None = None,
+        *,
+        tokens: bool = False,
+        **hashing: Unpack[_Hashing],
     ) -> Self: ...
     @staticmethod
     def from_keys(
         column: _Column,
-        fp_rate: float = 1e-6,
+        fp_rate: float | None = None,
         *,
+        tokens: bool = False,
         spool_dir: _Path | None = None,
         max_memory: float | None = None,
         **hashing: Unpack[_Hashing],
@@ -98,6 +106,7 @@ class BloomFilter:
     def __contains__(self, key: _Key, /) -> bool: ...
     def update(self, column: _Column) -> None: ...
     def contains_many(self, column: _Column) -> _Mask: ...
+    def scan(self, column: _Column) -> _Mask: ...
     def clear(self) -> None: ...
     def copy(self) -> BloomFilter: ...
     def empty_like(self) -> BloomFilter: ...
@@ -119,6 +128,19 @@ class BloomFilter:
     def __eq__(self, other: object, /) -> bool: ...
     def __copy__(self) -> BloomFilter: ...
     def __deepcopy__(self, memo: object) -> BloomFilter: ...
+
+@final
+class CompactFilter(BloomFilter):
+    @staticmethod
+    def from_keys(
+        column: _Column,
+        fp_rate: float | None = None,
+        *,
+        tokens: bool = False,
+        spool_dir: _Path | None = None,
+        max_memory: float | None = None,
+        **hashing: Unpack[_Hashing],
+    ) -> CompactFilter: ...
 
 @final
 class Deduper:

@@ -86,7 +86,10 @@ def build(
 def filter(
     df: DataFrame, column: KeyColumns, bloom: BloomFilter, *, invert: bool = False
 ) -> DataFrame:
-    """The rows whose key is in `bloom` as it is now, or with `invert` all the other rows."""
+    """The rows whose key is in `bloom` as it is now, or with `invert` all the other rows.
+
+    It may be a CompactFilter.
+    """
     name, keys = _distribute(df, bloom), _key_columns(column)
 
     def select(*arrays: pa.Array) -> pa.Array:

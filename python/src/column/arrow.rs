@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::{Batch, Reader};
+use crate::hasher::Purpose;
 
 fn no_key(error: bloomline::Error) -> PyErr {
     PyTypeError::new_err(error.to_string())
@@ -58,7 +59,12 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn read_chunk(&mut self, field: &Field, chunk: &dyn Array, is_table: bool) -> PyResult<()> {
+    pub(super) fn read_chunk(
+        &mut self,
+        field: &Field,
+        chunk: &dyn Array,
+        is_table: bool,
+    ) -> PyResult<()> {
         let keys = match chunk.as_struct_opt().filter(|_| is_table) {
             None => ArrowKeys::of_column(field, chunk),
             Some(table) => {
@@ -70,7 +76,7 @@ impl Reader<'_, '_> {
             }
         };
         let (keys, hasher) = (keys.map_err(no_key)?, self.hasher);
-        if keys.is_plain() {
+        if keys.is_plain() || hasher.purpose == Purpose::ReadText {
             return self.push(Batch::Arrow(keys));
         }
         self.hash_rows(keys.size(), &|row| keys.key(row).map(|key| hasher.digest(key)))

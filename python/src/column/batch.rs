@@ -1,11 +1,11 @@
 //! The few layouts that the engine's kernels are compiled for.
 
-use bloomline::{ArrowKeys, Digest, KeyHasher, Keys};
+use bloomline::{ArrowKeys, Digest, KeyHasher, Keys, TokenList};
 
 use super::numpy::InPlace;
 
 pub enum Batch {
-    /// Of one column of integers or strings.
+    /// Of one column of integers or strings, unless it is read as text.
     Arrow(ArrowKeys),
     Numpy(InPlace),
     Hashed(Vec<Option<Digest>>),
@@ -26,6 +26,19 @@ pub(crate) use with_keys;
 impl Batch {
     pub fn len(&self) -> usize {
         with_keys!(self, |keys| keys.size())
+    }
+
+    /// The keys of a batch that was read as text.
+    pub fn texts(&self) -> &ArrowKeys {
+        let Self::Arrow(texts) = self else { unreachable!("texts are never hashed") };
+        texts
+    }
+
+    /// The entries of a list whose lines are its texts.
+    pub fn as_list(&self) -> bloomline::Result<TokenList> {
+        let (texts, mut list) = (self.texts(), TokenList::default());
+        (0..texts.size()).filter_map(|row| texts.key(row)).try_for_each(|line| list.read(line))?;
+        Ok(list)
     }
 
     /// Digests that show every type of key in it.

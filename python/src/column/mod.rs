@@ -7,9 +7,11 @@ mod batch;
 mod numpy;
 mod objects;
 mod strided;
+mod texts;
 
 use bloomline::{Digest, Shape};
 use pyo3::buffer::PyUntypedBuffer;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use rayon::prelude::*;
@@ -79,11 +81,17 @@ impl Reader<'_, '_> {
     fn read(&mut self, column: &Bound<'_, PyAny>) -> PyResult<()> {
         static PARTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let arguments = (column, self.hasher.purpose != Purpose::Deduplicate);
+        let wants_text = self.hasher.purpose == Purpose::ReadText;
         let parts = PARTS.import(self.py, "bloomline._columns", "parts")?.call1(arguments)?;
         for part in parts.try_iter()? {
             let part = part?;
             let (form, content): (Bound<'_, PyAny>, Bound<'_, PyAny>) = part.extract()?;
             match form.extract()? {
+                "numpy" if wants_text => self.read_texts(&content.call_method0("objects")?)?,
+                "objects" if wants_text => self.read_texts(&content)?,
+                "rows" if wants_text => {
+                    return Err(PyTypeError::new_err("give one column of strings, not a table"));
+                }
                 "numpy" => self.read_numpy(content.extract()?)?,
                 "arrow" => self.read_arrow(&content, false)?,
                 "table" => self.read_arrow(&content, true)?,

@@ -1,4 +1,4 @@
-//! The filter that `query` asks: mapped at first, and copied once the run is worth it.
+//! A filter that `query` or `scan` asks: mapped at first, and copied once the run is worth it.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bloomline::{
-    BloomFilter, Error, Estimate, Header, Keys, MappedFilter, Result, check_available_memory,
+    AnyFilter, Error, Estimate, Filter, Header, Keys, MappedFilter, Result, check_available_memory,
 };
 
 /// A key makes the map read and verify this much, so with a key for each, a copy costs no more.
@@ -18,7 +18,7 @@ const LASTING: Duration = Duration::from_secs(1);
 pub struct Asked {
     mapped: MappedFilter,
     /// On huge pages, which answer faster. It holds `None` if there is no room for one.
-    copy: OnceLock<Option<BloomFilter>>,
+    copy: OnceLock<Option<AnyFilter>>,
     keys: AtomicU64,
     /// When to make the copy at the latest; never, for a run of a few given keys.
     copy_at: Option<Instant>,
@@ -36,20 +36,6 @@ impl Asked {
         Ok(asked)
     }
 
-    pub fn header(&self) -> Header {
-        self.mapped.header()
-    }
-
-    pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
-        if let Some(copy) = self.copy_if_due(keys.size())? {
-            copy.contains_batch(keys, found);
-            return Ok(());
-        }
-        self.mapped.check_file()?;
-        let outcome = self.mapped.contains_batch(keys, found);
-        self.mapped.check_file().and(outcome)
-    }
-
     /// Makes the copy now, or with no room for one, verifies the map.
     pub fn settle(&self) -> Result<()> {
         match self.copy_if_due(usize::MAX / 2)? {
@@ -63,7 +49,7 @@ impl Asked {
     }
 
     /// The copy, if there is one or `more_keys` make it worthwhile.
-    pub fn copy_if_due(&self, more_keys: usize) -> Result<Option<&BloomFilter>> {
+    pub fn copy_if_due(&self, more_keys: usize) -> Result<Option<&AnyFilter>> {
         static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
         if let Some(copy) = self.copy.get() {
             return Ok(copy.as_ref());
@@ -75,13 +61,28 @@ impl Asked {
         }
         let _turn = ONE_AT_A_TIME.lock();
         if self.copy.get().is_none() {
-            let copy = match check_available_memory(bytes).and_then(|()| self.mapped.load()) {
+            let copy = match check_available_memory(bytes).and_then(|()| self.mapped.load_any()) {
                 Err(Error::OutOfMemory { .. }) => None,
                 loaded => Some(loaded?),
             };
             self.copy.get_or_init(|| copy);
         }
         Ok(self.copy.get().and_then(Option::as_ref))
+    }
+}
+
+impl Filter for Asked {
+    fn header(&self) -> Header {
+        self.mapped.header()
+    }
+
+    fn ask(&self, keys: impl Keys, found: &mut [bool]) -> Result<()> {
+        if let Some(copy) = self.copy_if_due(keys.size())? {
+            return copy.ask(keys, found);
+        }
+        self.mapped.check_file()?;
+        let outcome = self.mapped.contains_batch(keys, found);
+        self.mapped.check_file().and(outcome)
     }
 }
 

@@ -3,12 +3,14 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use bloomline::ingest::{Batch, Event, KindRule, Summary};
 use bloomline::{
-    BloomFilter, Collector, Error, Estimate, FileType, HashAlgorithm, Header, Kind, Kinds,
-    WriteLock, check_available_memory, parse_count,
+    BloomFilter, Builder, Collector, Error, Estimate, FileType, HashAlgorithm, Header, Kind, Kinds,
+    TokenList, WriteLock, check_available_memory, parse_count,
 };
 use clap::Args;
 
@@ -25,19 +27,27 @@ Examples:
   bloomline build -o ids.bloom ids.txt
   bloomline build -o users.bloom --csv email --trim -i users.csv.gz
   bloomline build -o events.bloom --parquet event_id --max-memory 512MB events/
+  bloomline build -o pwned.bloom --compact -f 1 -d : pwned-passwords.txt
+  bloomline build -o feed.bloom --tokens ips.txt hosts domains.txt.gz
   bloomline build -o part-2.bloom --like part-1.bloom part-2.txt")]
 pub struct Build {
     /// The filter to write
     #[arg(short, long, value_name = "FILTER")]
     output: PathBuf,
-    /// The false-positive rate
-    #[arg(short = 'p', long, default_value = "1e-6", allow_negative_numbers = true)]
-    rate: f64,
+    /// The false-positive rate [default: 1e-6, and 1e-12 with --tokens]
+    #[arg(short = 'p', long, allow_negative_numbers = true)]
+    rate: Option<f64>,
     /// The most distinct keys that it will ever hold, such as 2.5M [default: those in the input]
     #[arg(short = 'n', long, value_name = "COUNT", value_parser = parse_count, allow_negative_numbers = true)]
     capacity: Option<u64>,
+    /// Make it a third smaller; it then takes no more keys
+    #[arg(long, conflicts_with_all = ["capacity", "like", "blocks_per_key"])]
+    compact: bool,
+    /// Read a list of addresses, ranges, domains, URLs, digests or ids, for scan to find
+    #[arg(long)]
+    tokens: bool,
     /// Take the size, rate, hash, seed and normalisation of this filter, so that the two merge
-    #[arg(long, value_name = "FILTER", conflicts_with_all = ["rate", "capacity", "hash", "seed"])]
+    #[arg(long, value_name = "FILTER", conflicts_with_all = ["rate", "capacity", "hash", "seed", "blocks_per_key"])]
     like: Option<PathBuf>,
     /// xxh3, murmur3, or siphash for keys that an adversary chooses
     #[arg(long, value_name = "NAME", default_value = "xxh3")]
@@ -45,6 +55,9 @@ pub struct Build {
     /// Up to 128 bits, in decimal or 0x hex [default: 0, but random for siphash]
     #[arg(long, value_name = "N", value_parser = parse_seed)]
     seed: Option<u128>,
+    /// The cache lines that each key touches; fewer are faster and need more memory
+    #[arg(long, value_name = "C")]
+    blocks_per_key: Option<u32>,
     /// Use no more memory than this, such as 512MB; a larger filter is built from a temporary file
     /// beside the output [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -97,28 +110,20 @@ impl Build {
             ));
         }
         let lock = lock_target(&self.output, common)?;
-        let like = self
-            .like
-            .as_deref()
-            .map(|path| Header::read(path).map(|header| (path, header)))
-            .transpose()?;
-        let mut rule = like.map_or_else(
-            || load.keys.rule(),
-            |(path, header)| load.keys.rule_for(path, header.into()),
-        )?;
-        if like.is_none() {
-            rule.kind = KindRule::AsFirst;
-        }
+        let like = self.like.as_deref().map(|path| self.model(path)).transpose()?;
+        let rule = match (&self.like, like) {
+            (Some(path), Some(header)) => load.keys.rule_for(path, header.into())?,
+            _ if self.tokens => load.keys.rule_for_tokens()?,
+            _ => {
+                let mut rule = load.keys.rule()?;
+                rule.kind = KindRule::AsFirst;
+                rule
+            }
+        };
         let kind = rule.integers.then_some(Kind::Integer);
-        let mut input = Input::files(&load.files, rule, common)?;
-        let builder = BloomFilter::builder()
-            .rate(self.rate)
-            .hash(self.hash)
-            .normalization(load.keys.normalization())
-            .masks(load.keys.masks()?);
-        let builder = self.seed.map_or(builder, |seed| builder.seed(seed));
+        let (mut input, builder) = (Input::files(&load.files, rule, common)?, self.builder()?);
         let header = match like {
-            Some((_, header)) => Some(header),
+            Some(header) => Some(header),
             None => self.capacity.map(|capacity| builder.header(capacity)).transpose()?,
         };
         let mut collector = match &header {
@@ -139,18 +144,45 @@ impl Build {
                 header.map_or(Ok(()), |header| {
                     check_disk_has_room(lock.folder(), header.spec.bytes())
                 })?;
-                let summary = load.read(input, |batch| {
-                    collector.insert_batch(batch.keys())?;
-                    collector.insert_batch(batch.elements().0)
-                })?;
+                let summary = match header.map_or(self.tokens, |header| header.spec.tokens) {
+                    true => load.read_list(input, |list| collector.insert_list(list)),
+                    false => load.read(input, |batch| {
+                        collector.insert_batch(batch.keys())?;
+                        collector.insert_batch(batch.elements().0)
+                    }),
+                }?;
                 kind.into_iter().for_each(|kind| collector.declare_kind(kind));
                 let kinds = collector.shape().kinds();
-                let save = || collector.save(&self.output);
+                let save = || match self.compact {
+                    true => collector.save_compact(&self.output),
+                    false => collector.save(&self.output),
+                };
                 (report_saving(kinds, save, &self.output, keys_in(&summary), "build it")?, summary)
             }
         };
         report.with_input(&summary).print_stats(common, started);
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The header of the filter that `--like` names.
+    fn model(&self, path: &Path) -> Outcome<Header> {
+        let header = Header::read(path)?;
+        header.spec.check_takes_keys(path.display())?;
+        if self.tokens {
+            header.spec.check_has_tokens(path.display())?;
+        }
+        Ok(header)
+    }
+
+    fn builder(&self) -> Outcome<Builder> {
+        let builder = BloomFilter::builder()
+            .tokens(self.tokens)
+            .hash(self.hash)
+            .normalization(self.load.keys.normalization())
+            .masks(self.load.keys.masks()?);
+        let builder = self.rate.into_iter().fold(builder, Builder::rate);
+        let builder = self.blocks_per_key.into_iter().fold(builder, Builder::blocks_per_key);
+        Ok(self.seed.into_iter().fold(builder, Builder::seed))
     }
 }
 
@@ -159,7 +191,9 @@ impl Add {
         let started = Instant::now();
         expand(&mut self.load.files, &self.load.keys)?;
         let _lock = lock_target(&self.filter, common)?;
-        check_available_memory(Header::read(&self.filter)?.spec.bytes())?;
+        let spec = Header::read(&self.filter)?.spec;
+        spec.check_takes_keys(self.filter.display())?;
+        check_available_memory(spec.bytes())?;
         let filter = BloomFilter::load(&self.filter)?;
         let header = filter.header();
         let input = Input::files(
@@ -181,6 +215,12 @@ impl Add {
 
 impl Load {
     fn fill(&self, mut filter: BloomFilter, input: Input) -> Outcome<(BloomFilter, Summary)> {
+        if filter.header().spec.tokens {
+            let shared = Mutex::new(&mut filter);
+            let insert =
+                |list: &_| shared.lock().unwrap_or_else(PoisonError::into_inner).insert_list(list);
+            return self.read_list(input, insert).map(|summary| (filter, summary));
+        }
         let loader = filter.loader();
         let summary = self.read(input, |batch| {
             loader.insert_batch(batch.keys());
@@ -191,10 +231,26 @@ impl Load {
         Ok((filter, summary))
     }
 
+    /// The summary counts the keys that stand for the entries as its elements.
+    fn read_list(
+        &self,
+        input: Input,
+        insert: impl Fn(&TokenList) -> bloomline::Result<()> + Sync,
+    ) -> Outcome<Summary> {
+        let keys = AtomicU64::new(0);
+        let mut summary = self.read(input, |batch| {
+            let list = batch.read_as_list();
+            keys.fetch_add(list.len() as u64, Relaxed);
+            insert(&list)
+        })?;
+        summary.elements = keys.into_inner();
+        Ok(summary)
+    }
+
     fn read(
         &self,
         input: Input,
-        insert: impl Fn(&Batch) -> bloomline::Result<()> + Sync,
+        insert: impl Fn(&mut Batch) -> bloomline::Result<()> + Sync,
     ) -> Outcome<Summary> {
         input.run(
             |batch| insert(batch).map(|()| batch.discard()),

@@ -1,10 +1,10 @@
-//! What `query` asks: a filter or a dedup state, and on a live stream whichever has replaced it.
+//! What `query` and `scan` ask: a filter or a dedup state, and on a live stream whichever has replaced it.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
 
-use bloomline::{DedupStats, Deduper, FileType, Keys};
+use bloomline::{DedupStats, Deduper, FileType, Filter, Keys};
 
 use crate::asked::Asked;
 use crate::failure::{Failure, Outcome};
@@ -39,15 +39,19 @@ impl Known {
 
     pub fn contains_batch(&self, keys: impl Keys, found: &mut [bool]) -> bloomline::Result<()> {
         match self {
-            Self::Filter(filter) => filter.contains_batch(keys, found)?,
+            Self::Filter(filter) => filter.ask(keys, found)?,
             Self::State(state) => state.contains_batch(keys, found),
         }
         Ok(())
     }
 
+    pub fn filter(&self) -> Option<&Asked> {
+        if let Self::Filter(filter) = self { Some(filter) } else { None }
+    }
+
     /// Verifies all of it, and if there is room, no longer depends on its file.
     fn settle(&self) -> bloomline::Result<()> {
-        if let Self::Filter(filter) = self { filter.settle() } else { Ok(()) }
+        self.filter().map_or(Ok(()), Asked::settle)
     }
 
     /// For a filter this is a pass over its bits.

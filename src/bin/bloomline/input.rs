@@ -53,6 +53,16 @@ pub fn expand(paths: &mut Vec<PathBuf>, keys: &KeyArgs) -> Outcome<()> {
     Ok(())
 }
 
+/// Like [`expand`], but it reports what cannot be read, and returns whether there was any such.
+pub fn expand_readable(paths: &mut Vec<PathBuf>, keys: &KeyArgs) -> Outcome<bool> {
+    let rule = keys.rule()?;
+    let walk = |path: PathBuf| if is_stdin(&path) { vec![Ok(path)] } else { rule.walk(&path) };
+    let entries: Vec<_> = paths.drain(..).flat_map(walk).collect();
+    let count = entries.len();
+    paths.extend(entries.into_iter().filter_map(|entry| entry.map_err(crate::say).ok()));
+    Ok(paths.len() < count)
+}
+
 impl Input {
     /// No file, or `-`, is stdin.
     pub fn files(files: &[PathBuf], rule: Rule, common: &Common) -> Outcome<Self> {
@@ -95,6 +105,10 @@ impl Input {
             self.ingest = self.ingest.until(termination::ends_pipe).promptly();
         }
         Ok(self)
+    }
+
+    pub fn past_failures(self) -> Self {
+        Self { ingest: self.ingest.past_failures(), ..self }
     }
 
     /// Reads on so few threads that their buffers are a small part of `bytes`.

@@ -21,6 +21,7 @@ pub struct Held {
 
 pub enum Form {
     OfFilter(Shape),
+    OfTokens,
     /// Its key rule.
     OfState(String),
 }
@@ -30,7 +31,7 @@ impl From<Header> for Held {
         Self {
             kinds: header.kinds,
             hashing: header.spec.hashing(),
-            form: Form::OfFilter(header.shape),
+            form: if header.spec.tokens { Form::OfTokens } else { Form::OfFilter(header.shape) },
         }
     }
 }
@@ -195,12 +196,22 @@ impl KeyArgs {
         Ok(rule)
     }
 
+    /// The rule for a list of tokens, or for texts to find them in. Each field counts by itself.
+    pub fn rule_for_tokens(&self) -> Outcome<Rule> {
+        if self.int {
+            return refuse("tokens are found in text, so leave out --int");
+        }
+        let mut rule = self.rule()?;
+        rule.allow_missing = true;
+        Ok(rule)
+    }
+
     /// The rule for keys that go with an existing filter. Keys of another kind, or masked or
     /// normalised another way, would all miss without a word, so they are refused.
     pub fn rule_for(&self, name: &Path, Held { kinds, hashing, form }: Held) -> Outcome<Rule> {
         let (name, stored) = (name.display(), hashing.normalization);
         let asked = [
-            ("--trim", self.trim, stored.trim),
+            ("--trim", self.trim, stored.trim || matches!(form, Form::OfTokens)),
             ("-i", self.ignore_case, stored.ignore_case),
             ("--nfc", self.nfc, stored.nfc),
         ];
@@ -227,6 +238,7 @@ impl KeyArgs {
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
         match form {
+            Form::OfTokens => return self.rule_for_tokens(),
             Form::OfFilter(shape) => rule.read_as(shape),
             Form::OfState(key_rule) => rule.fit_to_state(&key_rule),
         }

@@ -13,6 +13,7 @@ mod input;
 mod key_args;
 mod keys;
 mod lab;
+mod man;
 mod merge;
 mod metrics;
 mod output;
@@ -21,6 +22,8 @@ mod process;
 mod query;
 mod repeats;
 mod report;
+mod scan;
+mod selecting;
 mod side_file;
 mod termination;
 
@@ -30,14 +33,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::args::Common;
 use crate::failure::Outcome;
+use crate::selecting::Selector;
 
 const EXAMPLES: &str = "\
 Examples:
   zstdcat ids.zst | bloomline build -o ids.bloom
   bloomline query blocked.bloom --json client.ip access.jsonl.gz
+  bloomline build --tokens -o feed.bloom ips.txt hosts && bloomline scan feed.bloom /var/log
   tail -n +1 -F app.log | bloomline dedup --json req.id --window 1h --state app.state
 
-Exit codes: 0 success; 1 query selected nothing; 2 error; 3 over capacity or at the memory limit.";
+Exit codes: 0 success; 1 nothing was selected; 2 error; 3 over capacity or at the memory limit.";
 
 /// Build, query and merge Bloom filters, and de-duplicate streams.
 #[derive(Parser)]
@@ -54,12 +59,16 @@ enum Command {
     Build(build::Build),
     Add(build::Add),
     Query(query::Query),
+    Scan(scan::Scan),
     Merge(merge::Merge),
     Info(info::Info),
     Plan(plan::PlanArgs),
     Dedup(dedup::Dedup),
     Keys(keys::Keys),
     Lab(lab::LabArgs),
+    /// Print the manual page
+    #[command(after_help = "Example:\n  bloomline man | man -l -")]
+    Man,
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bloomline completions bash)")]
     Completions {
@@ -85,12 +94,17 @@ fn run(command: Command, common: &Common) -> Outcome {
         Command::Build(build) => build.run(common),
         Command::Add(add) => add.run(common),
         Command::Query(query) => query.run(common),
+        Command::Scan(scan) => scan.run(common),
         Command::Merge(merge) => merge.run(common),
         Command::Info(info) => info.run(),
         Command::Plan(plan) => plan.run(),
         Command::Dedup(dedup) => dedup.run(common),
         Command::Keys(keys) => keys.run(common),
         Command::Lab(lab) => lab.run(common),
+        Command::Man => {
+            let page = man::page(Cli::command()).expect("a Vec takes every write");
+            output::print(&page).map(|()| ExitCode::SUCCESS)
+        }
         Command::Completions { shell } => {
             // Through a buffer, because the generator panics if its reader goes away.
             let mut script = Vec::new();

@@ -87,6 +87,7 @@ struct Alike<'a> {
 
 impl<'a> Alike<'a> {
     fn admit(&mut self, shard: &'a Path, header: Header) -> Outcome<()> {
+        header.spec.check_takes_keys(shard.display())?;
         if self.first.is_none() {
             check_available_memory(header.spec.bytes())?;
         }

@@ -22,6 +22,19 @@ pub struct Figures {
     pub saved_at: Option<SystemTime>,
 }
 
+impl Figures {
+    /// Those of two filters that are asked together.
+    pub fn beside(self, other: Self) -> Self {
+        Self {
+            keys: self.keys + other.keys,
+            memory_bytes: self.memory_bytes + other.memory_bytes,
+            rate: self.rate + other.rate - self.rate * other.rate,
+            saved_at: self.saved_at.max(other.saved_at),
+            ..self
+        }
+    }
+}
+
 pub struct Metrics {
     path: Option<PathBuf>,
     command: &'static str,

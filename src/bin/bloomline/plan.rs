@@ -1,6 +1,6 @@
 //! `plan`: the size or the rate of a filter, without making it.
 
-use bloomline::{Plan, parse_count};
+use bloomline::{BloomFilter, Builder, CompactPlan, parse_count};
 use clap::Args;
 
 use crate::args::parse_size;
@@ -22,6 +22,12 @@ pub struct PlanArgs {
     /// The memory to spend, such as 500MB or 2GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "rate")]
     memory: Option<u64>,
+    /// For a filter that is built with --compact
+    #[arg(long)]
+    compact: bool,
+    /// For a filter that is built with this many cache lines for each key
+    #[arg(long, value_name = "C", conflicts_with_all = ["memory", "compact"])]
+    blocks_per_key: Option<u32>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -29,10 +35,26 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub fn run(self) -> Outcome {
-        let plan = self.memory.map_or_else(
-            || Plan::for_rate(self.capacity, self.rate),
-            |bytes| Plan::for_memory(self.capacity, bytes),
-        )?;
+        if self.compact {
+            let plan = self.memory.map_or_else(
+                || CompactPlan::for_rate(self.capacity, self.rate),
+                |bytes| CompactPlan::for_memory(self.capacity, bytes),
+            )?;
+            return Report::default()
+                .with("capacity", plan.capacity)
+                .with("rate", plan.rate)
+                .with("fingerprint_bits", plan.fingerprint_bits)
+                .with("bytes", plan.bytes)
+                .with("bits_per_key", plan.bits_per_key())
+                .print(self.json);
+        }
+        let builder =
+            self.memory.into_iter().fold(BloomFilter::builder().rate(self.rate), Builder::memory);
+        let plan = self
+            .blocks_per_key
+            .into_iter()
+            .fold(builder, Builder::blocks_per_key)
+            .plan(self.capacity)?;
         Report::default()
             .with("capacity", plan.capacity)
             .with("rate", plan.rate)

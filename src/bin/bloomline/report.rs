@@ -35,19 +35,29 @@ impl Report {
         } else {
             spec.seed.to_string()
         };
-        self.with("capacity", header.capacity)
-            .with("rate", header.rate)
-            .with("kinds", header.kinds.iter().map(|kind| kind.to_string()).collect::<Vec<_>>())
-            .with("shape", header.shape.to_string())
+        let report = self.with("capacity", header.capacity).with("rate", header.rate);
+        let report = match spec.tokens {
+            true => report.with("tokens", header.tokens.to_string()),
+            false => report
+                .with("kinds", header.kinds.iter().map(|kind| kind.to_string()).collect::<Vec<_>>())
+                .with("shape", header.shape.to_string()),
+        };
+        let report = report
             .with("hash", spec.hash.name())
             .with("seed", seed)
             .with("normalization", spec.normalization.to_string())
             .with("masks", spec.masks.to_string())
-            .with("blocks", spec.blocks)
-            .with("blocks_per_key", spec.blocks_per_key)
-            .with("paged", spec.paged)
+            .with("compact", spec.is_compact());
+        let report = match spec.fingerprint_bits() {
+            Some(bits) => report.with("fingerprint_bits", bits),
+            None => report
+                .with("blocks", spec.blocks)
+                .with("blocks_per_key", spec.blocks_per_key)
+                .with("paged", spec.paged)
+                .with("fill", estimate.fill),
+        };
+        report
             .with("bytes", spec.bytes())
-            .with("fill", estimate.fill)
             .with(
                 "estimated_keys",
                 estimate.count.is_finite().then_some(estimate.count.round() as u64),

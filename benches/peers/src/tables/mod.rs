@@ -166,7 +166,7 @@ impl<P: Peer> Table for Tiled<P> {
 
 /// The loop of single queries, the same for every filter.
 #[inline(always)]
-fn answer_each<K: Copy>(keys: &[K], found: &mut [bool], contains: impl Fn(K) -> bool) {
+pub fn answer_each<K: Copy>(keys: &[K], found: &mut [bool], contains: impl Fn(K) -> bool) {
     for (&key, found) in keys.iter().zip(found) {
         *found = contains(key);
     }
