@@ -91,7 +91,6 @@ pub use slices::{Assembler, Router, SliceBuilder, Slicing};
 
 /// Runs the Rust examples in the manual.
 #[cfg(all(doctest, feature = "lab", feature = "serde"))]
-#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/format.md")]
 #[doc = include_str!("../docs/keys.md")]
 #[doc = include_str!("../docs/pipelines.md")]

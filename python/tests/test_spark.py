@@ -9,7 +9,7 @@ from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 
 import bloomline.spark
-from bloomline import BloomFilter, CapacityError
+from bloomline import BloomFilter, CapacityError, CompactFilter
 from bloomline.spark import build, filter
 
 
@@ -99,6 +99,11 @@ def test_no_rows_too_many_and_bad_types(spark):
     assert spark.conf.get("spark.sql.execution.arrow.maxBytesPerBatch", None) is None
     with pytest.raises(PythonException, match="holds text keys"):
         filter(spark.range(1), "id", BloomFilter.from_keys(["0"])).count()
+
+
+def test_filter_takes_a_compact_filter(spark):
+    kept = filter(spark.range(10), "id", CompactFilter.from_keys([3, 7]))
+    assert sorted(row.id for row in kept.collect()) == [3, 7]
 
 
 def test_filter_keeps_every_column_and_name(spark):

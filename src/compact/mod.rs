@@ -19,6 +19,7 @@ use crate::key::{Key, Keys};
 use crate::layout::{Header, Ribbon};
 use crate::memory::Blocks;
 use crate::probe::{Asks, Solution};
+use crate::simd::{Backend, SimdLevel};
 
 /// A filter that takes no keys once it is built, and is a third smaller than a
 /// [`BloomFilter`](crate::BloomFilter) for that. Its rate is the power of two at or below the one
@@ -66,6 +67,11 @@ impl CompactFilter {
     /// Hashes keys as this filter does.
     pub fn hasher(&self) -> &KeyHasher {
         &self.hasher
+    }
+
+    /// See [`BloomFilter::set_simd_level`](crate::BloomFilter::set_simd_level).
+    pub fn set_simd_level(&mut self, level: SimdLevel) -> Result<()> {
+        Backend::new(level).map(|backend| self.hasher.backend = backend)
     }
 
     /// Its number of distinct keys and its rate.

@@ -232,3 +232,17 @@ impl Kernel for Substitute<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digests_that_share_their_first_slot_are_refused() {
+        let mut digests =
+            (0..3_000u64).map(|it| [0, it.wrapping_mul(0x9E37_79B9_7F4A_7C15)]).collect();
+        let mut solver = Solver::new(crate::Hashing::default().hasher().unwrap().backend, 20);
+        let error = solver.solve(&mut digests, true, &mut Solved::default()).unwrap_err();
+        assert!(error.to_string().contains("another seed"));
+    }
+}

@@ -5,6 +5,7 @@ use std::hash::Hasher as _;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
 use sha2::Digest as _;
 
 use crate::error::{Error, Result};
@@ -32,6 +33,8 @@ pub enum Hash {
     SipHash,
     /// 64-bit FNV-1a as h1; h2 is mixed from it.
     Fnv1a,
+    /// rapidhash V3 as h1; h2 is mixed from it.
+    Rapid,
     /// CityHash128, version 1.1.
     City,
     /// The first 128 bits of SHA-256.
@@ -49,6 +52,7 @@ impl Hash {
         Self::Murmur3,
         Self::SipHash,
         Self::Fnv1a,
+        Self::Rapid,
         Self::City,
         Self::Sha256,
         Self::Murmur32Pair,
@@ -88,6 +92,7 @@ impl Hash {
                 hasher.write(key);
                 widen(hasher.finish())
             }
+            Self::Rapid => widen(rapidhash_v3_seeded(key, &RapidSecrets::seed_cpp(seed))),
             Self::City if seed == 0 => cityhash_rs::cityhash_110_128(key),
             // The crate takes no seed, so it goes in front of the key.
             Self::City => cityhash_rs::cityhash_110_128(&[&seed.to_le_bytes(), key].concat()),
@@ -130,6 +135,7 @@ impl fmt::Display for Hash {
             Self::Murmur3 => HashAlgorithm::Murmur3.fmt(f),
             Self::SipHash => HashAlgorithm::SipHash.fmt(f),
             Self::Fnv1a => f.write_str("fnv1a"),
+            Self::Rapid => f.write_str("rapidhash"),
             Self::City => f.write_str("city"),
             Self::Sha256 => f.write_str("sha256"),
             Self::Murmur32Pair => f.write_str("murmur32x2"),

@@ -5,17 +5,26 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use super::filters::{BlockDouble, BlockFree, Engine, Register, Rig, Rigged, Specimen, Split256};
+use super::filters::{
+    BlockDouble, BlockFree, Engine, FUSE_BITS, Fuse, Register, Rig, Rigged, Solved, Specimen,
+    Split256,
+};
 use super::{ClassicFilter, Filter, Hash, Scheme, model};
 use crate::block::{BLOCK_BYTES, WORDS};
+use crate::compact::{CompactFilter, CompactPlan};
 use crate::error::{Error, Result};
 use crate::filter::BloomFilter;
-use crate::layout::{PAGE_BLOCKS, is_paged_by_default};
-use crate::layout::{Plan, check_rate};
+use crate::layout::{PAGE_BLOCKS, Plan, Ribbon, check_rate, is_paged_by_default};
 use crate::simd::{Backend, SimdLevel};
 
 /// A layout that needs more than this for a rate is not worth measuring there.
 pub(super) const MAX_BITS_PER_KEY: f64 = 128.0;
+
+/// What a binary fuse filter takes from a million keys up. Smaller ones take a little more.
+const FUSE_SLOTS_PER_KEY: f64 = 1.125;
+
+/// A paged design has the bits per key of a filter of this many keys, which is paged at any rate.
+const PAGED_CAPACITY: u64 = 100_000_000;
 
 const LINE_BITS: u64 = 8 * BLOCK_BYTES as u64;
 
@@ -35,8 +44,15 @@ pub enum Layout {
     BlockFree,
     /// In a 512-bit block, by double hashing. It is sized and modelled as if the bits were free.
     BlockDouble,
-    /// One in each 64-bit word of c 512-bit blocks: [`BloomFilter`](crate::BloomFilter) itself.
+    /// One in each 64-bit word of c 512-bit blocks, anywhere in the table: a small
+    /// [`BloomFilter`](crate::BloomFilter), or one with c = 1.
     Engine,
+    /// The same with all c blocks in one 4 KiB page: a [`BloomFilter`](crate::BloomFilter) from 8 MiB.
+    Paged,
+    /// A fingerprint that is the XOR of three places: the xorf crate's binary fuse filter, built once.
+    BinaryFuse,
+    /// A fingerprint that is the XOR of neighbouring places: [`CompactFilter`], built once.
+    Compact,
 }
 
 impl Layout {
@@ -51,6 +67,9 @@ impl Layout {
         Self::BlockFree,
         Self::BlockDouble,
         Self::Engine,
+        Self::Paged,
+        Self::BinaryFuse,
+        Self::Compact,
     ];
 
     /// The smallest empty filter that this layout's model gives `rate` with `capacity` keys.
@@ -58,7 +77,7 @@ impl Layout {
     pub fn build(self, capacity: u64, rate: f64, hash: &Hash) -> Result<Box<dyn Filter>> {
         let design = self.design(capacity, rate)?.ok_or_else(|| {
             Error::InvalidParameter(format!(
-                "{self} needs over {MAX_BITS_PER_KEY} bits per key for a rate of {rate:e}; \
+                "{self} does not reach a rate of {rate:e} within {MAX_BITS_PER_KEY} bits per key; \
                  choose another layout"
             ))
         })?;
@@ -69,7 +88,22 @@ impl Layout {
     pub(super) fn design(self, capacity: u64, rate: f64) -> Result<Option<Design>> {
         check_rate(rate)?;
         let probes = match self {
-            Self::Engine => return Design::of_plan(&Plan::for_rate(capacity, rate)?).map(Some),
+            Self::Engine | Self::Paged => {
+                let chosen = Plan::for_rate(capacity, rate)?.blocks_per_key;
+                let blocks_per_key = chosen.max(self.fewest_blocks());
+                return Design::of_engine(self, capacity, rate, blocks_per_key).map(Some);
+            }
+            Self::Compact => {
+                let plan = CompactPlan::for_rate(capacity.max(1), rate)?;
+                return Design::new(self, capacity, plan.bits_per_key(), plan.fingerprint_bits)
+                    .map(Some);
+            }
+            Self::BinaryFuse => {
+                let bits = FUSE_BITS.into_iter().find(|&bits| Ribbon::rate_of(bits) <= rate);
+                let design =
+                    |bits| Design::new(self, capacity, FUSE_SLOTS_PER_KEY * f64::from(bits), bits);
+                return bits.map(design).transpose();
+            }
             Self::Split256 | Self::Split512 => WORDS as u32..=WORDS as u32,
             // No layout does better with more bits than the classic filter sets.
             _ => 1..=(-rate.log2()).ceil() as u32,
@@ -81,7 +115,26 @@ impl Layout {
 
     /// Whether the number of bits that a key sets can be chosen freely.
     pub(super) fn has_free_probes(self) -> bool {
-        !matches!(self, Self::Split256 | Self::Split512 | Self::Engine)
+        matches!(self, Self::Classic(_) | Self::Register | Self::BlockFree | Self::BlockDouble)
+    }
+
+    /// Whether it is solved for all its keys, and so has no size before it has them.
+    pub(super) fn is_built_once(self) -> bool {
+        matches!(self, Self::BinaryFuse | Self::Compact)
+    }
+
+    /// Whether its blocks per key, c, can be chosen.
+    pub(super) fn is_engine(self) -> bool {
+        matches!(self, Self::Engine | Self::Paged)
+    }
+
+    pub(super) fn fewest_blocks(self) -> u32 {
+        if self == Self::Paged { 2 } else { 1 }
+    }
+
+    /// The one that the engine gives a table of this many lines.
+    pub(super) fn of_engine(lines: u64, blocks_per_key: u32) -> Self {
+        if is_paged_by_default(lines, blocks_per_key) { Self::Paged } else { Self::Engine }
     }
 
     fn bits_per_key(self, probes: u32, rate: f64) -> Option<f64> {
@@ -102,19 +155,19 @@ impl Layout {
             Self::Register => model::blocked(bits_per_key, 1, 64, probes),
             Self::Split256 => model::blocked(bits_per_key, 8, 32, 1),
             Self::BlockFree | Self::BlockDouble => model::blocked(bits_per_key, 1, 512, probes),
-            Self::Split512 | Self::Engine => {
+            Self::BinaryFuse | Self::Compact => Ribbon::rate_of(probes),
+            Self::Split512 | Self::Engine | Self::Paged => {
                 let (blocks, keys) = (1 << 32, (LINE_BITS << 32) as f64 / bits_per_key);
-                let flat = Plan { paged: false, ..engine_plan(blocks, probes / WORDS as u32) };
-                flat.expected_rate(keys as u64)
+                self.plan(blocks, probes / WORDS as u32).expected_rate(keys as u64)
             }
         }
     }
-}
 
-/// A plan of this shape. Its capacity and rate are only recorded in the header.
-fn engine_plan(blocks: u64, blocks_per_key: u32) -> Plan {
-    let paged = is_paged_by_default(blocks, blocks_per_key);
-    Plan { capacity: 0, rate: crate::DEFAULT_RATE, blocks, blocks_per_key, paged }
+    /// A plan of this shape. Its capacity and rate are only recorded in the header.
+    fn plan(self, blocks: u64, blocks_per_key: u32) -> Plan {
+        let (rate, paged) = (crate::DEFAULT_RATE, self == Self::Paged);
+        Plan { capacity: 0, rate, blocks, blocks_per_key, paged }
+    }
 }
 
 /// The name that [`FromStr`] and `--layout` take.
@@ -130,6 +183,9 @@ impl fmt::Display for Layout {
             Self::BlockFree => "block-free",
             Self::BlockDouble => "block-double",
             Self::Engine => "engine",
+            Self::Paged => "paged",
+            Self::BinaryFuse => "binary-fuse",
+            Self::Compact => "compact",
         })
     }
 }
@@ -155,7 +211,7 @@ pub(super) struct Design {
     pub(super) capacity: u64,
     /// The size of the table in cache lines.
     pub(super) lines: u64,
-    /// The bits that a key sets.
+    /// The bits that a key sets, or those of its fingerprint.
     pub(super) probes: u32,
     /// Only the engine is run at other levels than the preferred one.
     pub(super) simd: SimdLevel,
@@ -172,19 +228,38 @@ impl Design {
         Ok(Self { layout, capacity, lines, probes, simd: Backend::preferred()?.level() })
     }
 
-    pub(super) fn of_plan(plan: &Plan) -> Result<Self> {
-        Ok(Self {
-            layout: Layout::Engine,
-            capacity: plan.capacity,
-            lines: plan.blocks,
-            probes: plan.blocks_per_key * WORDS as u32,
+    /// The engine, flat or paged, sized as it sizes itself.
+    pub(super) fn of_engine(
+        layout: Layout,
+        capacity: u64,
+        rate: f64,
+        blocks_per_key: u32,
+    ) -> Result<Self> {
+        let sized_for = if layout == Layout::Paged { PAGED_CAPACITY } else { capacity };
+        let design = Self {
+            layout,
+            capacity: sized_for,
+            lines: Plan::for_blocks_per_key(sized_for, rate, blocks_per_key)?.blocks,
+            probes: blocks_per_key * WORDS as u32,
             simd: Backend::preferred()?.level(),
-        })
+        };
+        Ok(if layout == Layout::Paged { design.with_capacity(capacity.max(1)) } else { design })
+    }
+
+    /// Whether `bloomline build` makes this layout for a table of so many lines.
+    pub(super) fn is_buildable(self, lines: u64) -> bool {
+        self.layout == Layout::Compact
+            || self.layout == Layout::of_engine(lines, self.lines_per_key())
+    }
+
+    pub(super) fn plan(self) -> Plan {
+        self.layout.plan(self.lines, self.lines_per_key())
     }
 
     /// The same bits per key for another number of keys, in whole pages.
     pub(super) fn with_capacity(self, capacity: u64) -> Self {
-        let lines = (self.lines * capacity).div_ceil(self.capacity).next_multiple_of(PAGE_BLOCKS);
+        let lines = ((self.lines as f64 * capacity as f64 / self.capacity as f64).ceil() as u64)
+            .next_multiple_of(PAGE_BLOCKS);
         Self { capacity, lines, ..self }
     }
 
@@ -192,11 +267,13 @@ impl Design {
         self.bits() as f64 / self.capacity as f64
     }
 
-    /// The cache lines that an insert touches.
+    /// The cache lines that a key has its bits in.
     pub(super) fn lines_per_key(self) -> u32 {
         match self.layout {
             Layout::Classic(_) => self.probes,
-            Layout::Engine => self.probes / WORDS as u32,
+            Layout::Engine | Layout::Paged => self.probes / WORDS as u32,
+            Layout::BinaryFuse => 3,
+            Layout::Compact => 2 * self.probes.div_ceil(WORDS as u32),
             _ => 1,
         }
     }
@@ -204,9 +281,7 @@ impl Design {
     /// The model's rate at capacity.
     pub(super) fn expected_rate(self) -> f64 {
         match self.layout {
-            Layout::Engine => {
-                engine_plan(self.lines, self.lines_per_key()).expected_rate(self.capacity)
-            }
+            Layout::Engine | Layout::Paged => self.plan().expected_rate(self.capacity),
             other => other.expected_rate(self.bits_per_key(), self.probes),
         }
     }
@@ -217,7 +292,7 @@ impl Design {
 
     pub(super) fn build(self, hash: &Hash) -> Result<Box<dyn Specimen>> {
         let (bits, probes, hash) = (self.bits(), self.probes, hash.clone());
-        let plan = engine_plan(self.lines, self.lines_per_key());
+        let plan = self.plan();
         let (rig, walk) = (|hash| Rig::new(bits, hash, self.simd), plan.layout());
         Ok(match self.layout {
             Layout::Classic(scheme) => Box::new(ClassicFilter::new(bits, probes, scheme, hash)?),
@@ -229,7 +304,9 @@ impl Design {
             Layout::BlockDouble => {
                 Box::new(Rigged { rig: rig(hash)?, walk, bits: BlockDouble(probes) })
             }
-            Layout::Split512 | Layout::Engine => {
+            Layout::BinaryFuse => Box::new(Solved::<Fuse>::new(probes, hash)),
+            Layout::Compact => Box::new(Solved::<CompactFilter>::new(probes, hash)),
+            Layout::Split512 | Layout::Engine | Layout::Paged => {
                 let builder =
                     BloomFilter::builder().hash(hash.stored().unwrap_or_default()).seed(0);
                 let mut filter = builder.build_planned(&plan)?;

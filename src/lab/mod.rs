@@ -35,7 +35,7 @@ pub use hashes::{Hash, HashFunction};
 pub use keys::{KeySet, KeySummary, Sampler};
 pub use layout::Layout;
 pub use measure::{
-    Avalanche, Bin, Flaw, Halves, Quality, Rate, Speed, Timing, Uniformity, Verdict,
+    Avalanche, Bin, Flaw, Halves, Quality, Rate, Scaling, Speed, Timing, Uniformity, Verdict,
 };
 pub use report::{Configuration, HashReport, Machine, Recommendation, Report, Sweep};
 pub use study::Lab;

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::layout::{Design, MAX_BITS_PER_KEY};
 use super::measure::{Workload, capacity_for, nanoseconds_by_length};
+use super::report::choose;
 use super::{
-    Configuration, Hash, HashReport, KeySet, Layout, Machine, Quality, Rate, Recommendation,
-    Report, Sweep,
+    Configuration, Hash, HashReport, KeySet, Layout, Machine, Quality, Rate, Report, Scaling, Sweep,
 };
 use crate::error::{Error, Result};
 use crate::layout::{Plan, check_rate};
@@ -28,6 +28,9 @@ const SWEEP_LOADS: [f64; 6] = [0.5, 0.75, 1.0, 1.25, 1.5, 2.0];
 /// The many side measurements each get one part in this many of [`Lab::probes`].
 const SIDE_SHARE: u64 = 16;
 
+/// What building a filter once takes at its peak.
+const LARGE_TABLES_AT_ONCE: u64 = 4;
+
 const MIN_PROBES: u64 = 1_000;
 /// Far fewer than a key set has variants.
 const MAX_PROBES: u64 = 1_000_000_000_000;
@@ -40,7 +43,7 @@ pub struct Lab {
     pub hashes: Vec<Hash>,
     /// The layouts to compare.
     pub layouts: Vec<Layout>,
-    /// The rates to size them for. The recommendation is for the lowest.
+    /// The rates to size them for. The choices are for the lowest.
     pub rates: Vec<f64>,
     /// The most absent keys to ask of one filter; fewer in proportion if keys average over 64
     /// bytes. Resolving a rate takes at least ten divided by it.
@@ -84,8 +87,10 @@ impl Lab {
         rates.sort_by(|a, b| b.total_cmp(a));
         rates.dedup();
         let target_rate = rates[rates.len() - 1];
-        let target = Design::of_plan(&Plan::for_rate(capacity, target_rate)?)?;
-        let Entrants { entrants, too_large } = self.entrants(capacity, &rates)?;
+        let workload = Workload::new(keys, self.large_table_bytes);
+        let target = default_design(capacity, target_rate, workload.large_lines)?;
+        let Entrants { entrants, too_large } =
+            self.entrants(capacity, &rates, workload.large_lines)?;
         let (by_probes, by_load) = (self.probe_sweeps(capacity)?, self.load_sweeps(capacity)?);
 
         let total = self.hashes.len() * (key_sets.len() + 1)
@@ -106,22 +111,16 @@ impl Lab {
         let measured = each(&entrants, |entrant| count(entrant.design, self.probes))?;
         let (rate_by_probes, rate_by_load) = (each(&by_probes, sweep)?, each(&by_load, sweep)?);
 
-        let workload = Workload::new(keys, self.large_table_bytes);
         let time = |design, hash| workload.time(design, hash).inspect(|_| tick());
         let mut configurations = Vec::new();
         for (entrant, rate) in entrants.iter().zip(measured) {
             // Every level sets the same bits, so one count serves them all.
             for simd in entrant.levels() {
                 let design = Design { simd, ..entrant.design };
-                let default = design == Design::of_plan(&Plan::for_rate(capacity, entrant.rate)?)?;
-                let timing = time(design, hash)?;
-                configurations.push(Configuration::new(
-                    design,
-                    entrant.rate,
-                    default,
-                    rate,
-                    timing,
-                ));
+                let default = entrant.is_default && simd == target.simd;
+                let buildable = design.is_buildable(workload.large_lines);
+                let measured = Configuration::new(design, entrant.rate, rate, time(design, hash)?);
+                configurations.push(Configuration { default, buildable, ..measured });
             }
         }
         let mut hashes = Vec::new();
@@ -137,13 +136,22 @@ impl Lab {
             });
         }
 
+        let scaling =
+            Scaling::measure(Design { lines: workload.large_lines, ..target }, hash, keys)?;
+        let choices = choose(&hashes, &configurations, target, target_rate);
+        let [fastest, smallest, recommendation] =
+            choices.map_or([const { None }; 3], |all| all.map(Some));
+
         Ok(Report {
             machine: Machine::read(target.simd),
             key_sets: key_sets.iter().map(|keys| keys.summary().clone()).collect(),
             capacity,
             large_table_bytes: self.large_table_bytes,
             target_rate,
-            recommendation: Recommendation::choose(&hashes, target, target_rate),
+            fastest,
+            smallest,
+            recommendation,
+            scaling,
             hashes,
             configurations,
             too_large,
@@ -159,9 +167,15 @@ impl Lab {
             format!("probes must be from {MIN_PROBES} to {MAX_PROBES:e}, not {}", self.probes)
         } else if self.large_table_bytes < MIN_LARGE_TABLE_BYTES {
             format!("the large table needs at least 1 MB, not {} bytes", self.large_table_bytes)
-        } else if check_available_memory(self.large_table_bytes).is_err() {
+        } else if check_available_memory(
+            self.large_table_bytes.saturating_mul(LARGE_TABLES_AT_ONCE),
+        )
+        .is_err()
+        {
             let size = ByteSize(self.large_table_bytes).display().si();
-            format!("a large table of {size} does not fit in the free memory; make it smaller")
+            format!(
+                "{LARGE_TABLES_AT_ONCE} large tables of {size} do not fit in the free memory; make it smaller"
+            )
         } else {
             return Ok(());
         };
@@ -174,22 +188,23 @@ impl Lab {
     }
 
     /// Each layout at each rate, and the engine at every c up to one past its own choice.
-    fn entrants(&self, capacity: u64, rates: &[f64]) -> Result<Entrants> {
+    fn entrants(&self, capacity: u64, rates: &[f64], large_lines: u64) -> Result<Entrants> {
         let mut all = Entrants::default();
         for &rate in rates {
+            let default = default_design(capacity, rate, large_lines)?;
+            let entrant = |design| Entrant { design, rate, is_default: design == default };
             for layout in self.layouts() {
                 match layout.design(capacity, rate)? {
                     None => all.too_large.push((layout, rate)),
-                    Some(chosen) if layout == Layout::Engine => {
-                        for blocks_per_key in 1..=chosen.lines_per_key() + 1 {
-                            let plan = Plan::for_blocks_per_key(capacity, rate, blocks_per_key)?;
-                            if plan.bits_per_key() <= MAX_BITS_PER_KEY {
-                                all.entrants
-                                    .push(Entrant { design: Design::of_plan(&plan)?, rate });
+                    Some(_) if layout.is_engine() => {
+                        for blocks_per_key in layout.fewest_blocks()..=default.lines_per_key() + 1 {
+                            let design = Design::of_engine(layout, capacity, rate, blocks_per_key)?;
+                            if design.bits_per_key() <= MAX_BITS_PER_KEY {
+                                all.entrants.push(entrant(design));
                             }
                         }
                     }
-                    Some(design) => all.entrants.push(Entrant { design, rate }),
+                    Some(design) => all.entrants.push(entrant(design)),
                 }
             }
         }
@@ -210,9 +225,22 @@ impl Lab {
             let design = |load: f64| Design { lines: (full.lines as f64 / load) as u64, ..full };
             SWEEP_LOADS.map(|load| (load, design(load))).into()
         };
-        let designs = self.layouts().map(|layout| layout.design(capacity, SWEEP_RATE));
+        let takes_any_size = |layout: &Layout| !layout.is_built_once() && *layout != Layout::Paged;
+        let designs =
+            self.layouts().filter(takes_any_size).map(|layout| layout.design(capacity, SWEEP_RATE));
         designs.filter_map(Result::transpose).map(|design| design.map(sweep)).collect()
     }
+}
+
+/// What the engine makes for a rate, with the layout that it gives the large table.
+fn default_design(capacity: u64, rate: f64, large_lines: u64) -> Result<Design> {
+    let blocks_per_key = Plan::for_rate(capacity, rate)?.blocks_per_key;
+    Design::of_engine(
+        Layout::of_engine(large_lines, blocks_per_key),
+        capacity,
+        rate,
+        blocks_per_key,
+    )
 }
 
 #[derive(Default)]
@@ -225,14 +253,12 @@ struct Entrants {
 struct Entrant {
     design: Design,
     rate: f64,
+    is_default: bool,
 }
 
 impl Entrant {
     fn levels(&self) -> Vec<SimdLevel> {
-        match self.design.layout {
-            Layout::Engine => SimdLevel::supported().collect(),
-            _ => vec![self.design.simd],
-        }
+        if self.is_default { SimdLevel::supported().collect() } else { vec![self.design.simd] }
     }
 }
 

@@ -76,24 +76,6 @@ impl<T: Copy, E: Places> Pipeline<T, E> {
         }
     }
 
-    /// The oldest slot, and the oldest `count` slots, if the queue is full or `draining`.
-    #[inline(always)]
-    pub(super) fn pop_many(
-        &mut self,
-        count: usize,
-        draining: bool,
-    ) -> Option<(&Slot<T, E>, impl Iterator<Item = &Slot<T, E>> + Clone)> {
-        const { assert!(DEPTH >= MAX_BLOCKS_PER_KEY as usize, "all the entries of a group must fit") };
-        let first = self.popped;
-        self.pop(draining)?;
-        self.popped = first + count;
-        let slots = self.slots.as_slice();
-        Some((
-            &slots[first % DEPTH],
-            (first..first + count).map(move |index| &slots[index % DEPTH]),
-        ))
-    }
-
     /// The oldest slot, if the queue is full or `draining`.
     #[inline(always)]
     pub(super) fn pop(&mut self, draining: bool) -> Option<&Slot<T, E>> {
@@ -103,5 +85,25 @@ impl<T: Copy, E: Places> Pipeline<T, E> {
             return self.slots.get((self.popped - 1) % DEPTH);
         }
         None
+    }
+}
+
+impl<T: Copy> Pipeline<T> {
+    /// The oldest slot, and the oldest `count` slots, if the queue is full or `draining`.
+    #[inline(always)]
+    pub(super) fn pop_many(
+        &mut self,
+        count: usize,
+        draining: bool,
+    ) -> Option<(&Slot<T>, impl Iterator<Item = &Slot<T>> + Clone)> {
+        const { assert!(DEPTH >= MAX_BLOCKS_PER_KEY as usize, "all the entries of a group must fit") };
+        let first = self.popped;
+        self.pop(draining)?;
+        self.popped = first + count;
+        let slots = self.slots.as_slice();
+        Some((
+            &slots[first % DEPTH],
+            (first..first + count).map(move |index| &slots[index % DEPTH]),
+        ))
     }
 }

@@ -93,10 +93,11 @@ impl TokenList {
         if line.is_empty() || self.indicator(line)? || self.hosts_line(line) {
             return Ok(());
         }
-        if line.bytes().any(|byte| matches!(byte, b'[' | b'(' | b'{' | b'x' | b'X'))
-            && self.indicator(&rearmed(line))?
-        {
-            return Ok(());
+        if line.bytes().any(|byte| matches!(byte, b'[' | b'(' | b'{' | b'x' | b'X')) {
+            let line = rearmed(line);
+            if self.indicator(&line)? || self.hosts_line(&line) {
+                return Ok(());
+            }
         }
         if line.contains(SEPARATORS)
             && line.split(SEPARATORS).any(|it| Self::default().indicator(&rearmed(it)) == Ok(true))

@@ -28,9 +28,11 @@ mod rotation;
 #[cfg(target_os = "linux")]
 mod rsyslog;
 mod rules;
+mod scan;
 #[cfg(target_os = "linux")]
 mod signals;
 #[cfg(target_os = "linux")]
 mod spool;
 #[cfg(target_os = "linux")]
 mod streams;
+mod tokens;

@@ -42,6 +42,25 @@ fn the_recommended_command_builds_a_filter_of_the_same_keys() {
 }
 
 #[test]
+fn each_choice_builds_the_filter_that_it_names() {
+    let folder = folder_with("keys", "", |id| id.to_string());
+    let report = json(&folder, "keys --layout paged,compact -p 1e-4 --json");
+    for choice in ["fastest", "smallest", "recommendation"].map(|name| &report[name]) {
+        let [flags, summary] =
+            ["build_flags", "summary"].map(|name| choice[name].as_str().unwrap());
+        assert!(bloomline(&folder, &format!("build -o f keys {flags}")).status.success());
+        let info: Value =
+            serde_json::from_slice(&bloomline(&folder, "info f --json").stdout).unwrap();
+        let name = if info["compact"] == true {
+            "compact".into()
+        } else {
+            format!("engine c={}", info["blocks_per_key"])
+        };
+        assert!(summary.starts_with(&name) && info["rate"] == 1e-4, "{summary}: {info}");
+    }
+}
+
+#[test]
 fn json_selects_the_output_alone_and_the_key_with_a_path() {
     let folder = folder_with("log", "", |id| format!(r#"{{"id": {id}, "user": {}}}"#, id / 2));
     for (line, distinct) in

@@ -92,9 +92,16 @@ fn double_hashing_matches_independent_hashes_and_the_classic_formula() {
 
 #[test]
 fn blocked_layouts_follow_their_models() {
-    for layout in
-        [Layout::Register, Layout::Split256, Layout::Split512, Layout::BlockFree, Layout::Engine]
-    {
+    for layout in [
+        Layout::Register,
+        Layout::Split256,
+        Layout::Split512,
+        Layout::BlockFree,
+        Layout::Engine,
+        Layout::Paged,
+        Layout::BinaryFuse,
+        Layout::Compact,
+    ] {
         let rate = configuration(layout, 1e-2).rate;
         let ratio = rate.measured.unwrap() / rate.model;
         assert!((ratio - 1.0).abs() < 0.08 && rate.model <= 1e-2, "{layout}: {rate:?}");
@@ -133,15 +140,22 @@ fn too_few_probes_are_said_and_not_shown_as_zero() {
 }
 
 #[test]
-fn the_engine_runs_at_each_c_and_level_with_one_default() {
-    let all = LAYOUTS.configurations.iter();
-    let engine = all.filter(|one| one.layout == Layout::Engine && one.target_rate == 1e-7);
-    let run: Vec<_> = engine.clone().map(|one| (one.lines_per_key, one.simd)).collect();
-    let levels = |c| SimdLevel::supported().map(move |level| (c, level.name()));
-    assert_eq!(run, (1..=4).flat_map(levels).collect::<Vec<_>>());
-    let defaults: Vec<_> = engine.filter(|one| one.default).map(|one| one.lines_per_key).collect();
-    assert_eq!(defaults, [3]);
-    assert_eq!(LAYOUTS.recommendation.as_ref().unwrap().build_flags, "--hash xxh3 -p 1e-7");
+fn the_engine_runs_at_each_c_and_its_default_at_each_level() {
+    let of = |layout| {
+        let all = LAYOUTS
+            .configurations
+            .iter()
+            .filter(move |it| it.layout == layout && it.target_rate == 1e-7);
+        all.map(|it| (it.lines_per_key, it.default, it.buildable)).collect::<Vec<_>>()
+    };
+    let (flat, levels) = (of(Layout::Engine), SimdLevel::supported().count());
+    assert_eq!((flat.len(), flat.iter().filter(|it| it.0 == 3).count()), (3 + levels, levels));
+    assert_eq!(flat.iter().filter(|it| it.1).collect::<Vec<_>>(), [&(3, true, true)]);
+    // The large table of this run is too small for the engine to page it.
+    assert_eq!(of(Layout::Paged), [2, 3, 4].map(|c| (c, false, false)));
+    assert_eq!(LAYOUTS.smallest.as_ref().unwrap().build_flags, "--hash xxh3 -p 1e-7 --compact");
+    let threads: Vec<_> = LAYOUTS.scaling.iter().map(|it| it.threads).collect();
+    assert_eq!((threads[0], threads[threads.len() - 1]), (1, rayon::current_num_threads()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod algebra;
 mod call_styles;
 mod collector;
+mod compact;
 mod concurrency;
 mod damage;
 mod dedup;

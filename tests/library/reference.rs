@@ -176,3 +176,32 @@ impl Reference {
         [&file[..], &self.body, &checksums].concat()
     }
 }
+
+/// Whether the file of a compact filter with no annex holds a digest.
+pub fn compact_contains(file: &[u8], digest: u128) -> bool {
+    let word = |at: usize| u64::from_le_bytes(file[at..at + 8].try_into().unwrap());
+    let (blocks, bits, shards) = (word(40), word(48), word(112));
+    let stripes = (blocks - (shards + 1).div_ceil(16)) / bits;
+    let first_slot = |shard: u64| {
+        let stored = word((128 + 64 * stripes * bits + 4 * shard) as usize) as u32;
+        shard * (512 * stripes / shards) + u64::from(stored) - (1 << 31)
+    };
+    let bit_of = |slot: u64, bit: u64| {
+        let (plane, run) = (bit / 8 * 8, slot % 512 / 64);
+        let index = 8 * (slot / 512 * bits + plane) + run * (bits - plane).min(8) + bit % 8;
+        word(128 + 8 * index as usize) >> (slot % 64) & 1
+    };
+
+    let (h1, h2) = (digest as u64, (digest >> 64) as u64);
+    let shard = ((h1 >> 32) * shards) >> 32;
+    let size = first_slot(shard + 1) - first_slot(shard);
+    let mixed = h1.wrapping_mul(size.wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1);
+    let start = (((mixed >> 32) * (size - 31)) >> 32).clamp(16, size - 48) - 16;
+    let coefficients = (h2 ^ mixed) | 1;
+    let fingerprint = (h1 ^ h2.rotate_left(32)).wrapping_mul(0xBB67_AE85_84CA_A73B) >> 14;
+    (0..bits).all(|bit| {
+        let picked = (0..64).filter(|place| coefficients >> place & 1 == 1);
+        let sum: u64 = picked.map(|place| bit_of(first_slot(shard) + start + place, bit)).sum();
+        sum % 2 == fingerprint >> bit & 1
+    })
+}

@@ -30,8 +30,10 @@ impl Continuation {
             let search = ingest.run_on_this_thread(
                 |_| (),
                 |event| {
-                    if let Event::Header(found) = event {
-                        header = Some(found).filter(|found| is_ours || !found.is_cut());
+                    match event {
+                        Event::Input(_) => return Ok(ControlFlow::Continue(())),
+                        Event::Header(found) if is_ours || !found.is_cut() => header = Some(found),
+                        _ => {}
                     }
                     Ok::<_, bloomline::Error>(ControlFlow::Break(()))
                 },

@@ -8,6 +8,9 @@ use clap::{Args, ValueEnum};
 
 use crate::failure::{Failure, Outcome};
 
+/// The heading in `--help` of options that few runs need.
+pub const TUNING: &str = "Tuning";
+
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {

@@ -14,7 +14,7 @@ use bloomline::{
 };
 use clap::Args;
 
-use crate::args::{Common, parse_seed, parse_size};
+use crate::args::{Common, TUNING, parse_seed, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
 use crate::input::{Input, expand, is_among_inputs};
 use crate::key_args::KeyArgs;
@@ -46,24 +46,24 @@ pub struct Build {
     /// Read a list of addresses, ranges, domains, URLs, digests or ids, for scan to find
     #[arg(long)]
     tokens: bool,
-    /// Take the size, rate, hash, seed and normalisation of this filter, so that the two merge
-    #[arg(long, value_name = "FILTER", conflicts_with_all = ["rate", "capacity", "hash", "seed", "blocks_per_key"])]
-    like: Option<PathBuf>,
-    /// xxh3, murmur3, or siphash for keys that an adversary chooses
-    #[arg(long, value_name = "NAME", default_value = "xxh3")]
-    hash: HashAlgorithm,
-    /// Up to 128 bits, in decimal or 0x hex [default: 0, but random for siphash]
-    #[arg(long, value_name = "N", value_parser = parse_seed)]
-    seed: Option<u128>,
-    /// The cache lines that each key touches; fewer are faster and need more memory
-    #[arg(long, value_name = "C")]
-    blocks_per_key: Option<u32>,
     /// Use no more memory than this, such as 512MB; a larger filter is built from a temporary file
     /// beside the output [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
     #[command(flatten)]
     load: Load,
+    /// Take the size, rate, hash, seed and normalisation of this filter, so that the two merge
+    #[arg(long, value_name = "FILTER", conflicts_with_all = ["rate", "capacity", "hash", "seed", "blocks_per_key"], help_heading = TUNING)]
+    like: Option<PathBuf>,
+    /// xxh3, murmur3, or siphash for keys that an adversary chooses
+    #[arg(long, value_name = "NAME", default_value = "xxh3", help_heading = TUNING)]
+    hash: HashAlgorithm,
+    /// Up to 128 bits, in decimal or 0x hex [default: 0, but random for siphash]
+    #[arg(long, value_name = "N", value_parser = parse_seed, help_heading = TUNING)]
+    seed: Option<u128>,
+    /// The cache lines that each key touches; fewer are faster and need more memory
+    #[arg(long, value_name = "C", help_heading = TUNING)]
+    blocks_per_key: Option<u32>,
 }
 
 /// Add keys to an existing filter

@@ -32,7 +32,7 @@ impl Known {
             Self::Filter(filter) => filter.header().into(),
             Self::State(state) => {
                 let DedupStats { kinds, key_rule, .. } = state.stats();
-                Held { kinds, hashing: state.hasher().hashing(), form: Form::OfState(key_rule) }
+                Held { kinds, hashing: state.hasher().hashing(), form: Form::State(key_rule) }
             }
         }
     }

@@ -12,7 +12,7 @@ use clap::{ArgGroup, Args};
 
 use self::run::{Outputs, Run};
 use crate::archive::{self, Continuation};
-use crate::args::{Common, parse_duration, parse_size};
+use crate::args::{Common, TUNING, parse_duration, parse_size};
 use crate::failure::{Outcome, refuse};
 use crate::input::{Input, expand};
 use crate::key_args::{KeyArgs, TimeArgs};
@@ -21,6 +21,8 @@ use crate::repeats::Repeats;
 use crate::report::Report;
 use crate::side_file::SideFile;
 use crate::termination;
+
+const REPORTS: &str = "What was dropped";
 
 /// Print the first record with each key, in order and in little memory
 #[derive(Args)]
@@ -36,46 +38,46 @@ pub struct Dedup {
     /// Files or folders, plain or compressed; none or - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Let a key through again this long (at most 1.25 times it) after it was printed
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    window: Option<Duration>,
+    /// Resume from this file, and save to it
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
     /// The most that a new record risks being dropped [default: the state's, or 1e-9]
     #[arg(short = 'p', long, allow_negative_numbers = true)]
     rate: Option<f64>,
     /// About how many distinct keys will come (per window); saves time and memory
     #[arg(short = 'n', long = "capacity", value_name = "COUNT", value_parser = parse_count, allow_negative_numbers = true)]
     expected: Option<u64>,
-    /// Resume from this file, and save to it
-    #[arg(long, value_name = "FILE")]
-    state: Option<PathBuf>,
-    /// How often to save the state while new keys come, and with no window to write --repeats
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration, requires = "periodic")]
-    checkpoint: Duration,
-    /// Stop learning at this size, and exit 3 at the end [default: half of the memory]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    max_memory: Option<u64>,
-    /// Let a key through again this long (at most 1.25 times it) after it was printed
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    window: Option<Duration>,
     /// Count the window from when a key was last seen, so that only a quiet spell lets it through
     #[arg(long, requires = "window")]
     sliding: bool,
     /// What to do with a record that has no key: pass or drop
     #[arg(long, value_name = "ACTION", default_value = "pass")]
     keyless: Keyless,
-    /// Write how often each key was dropped to this file, as JSON Lines; with --state, append to it
-    #[arg(long, value_name = "FILE")]
-    repeats: Option<PathBuf>,
-    /// Keep counts in this file, as Prometheus text
-    #[arg(long, value_name = "FILE")]
-    metrics: Option<PathBuf>,
-    /// Write the dropped records to this file; with --state, append to it
-    #[arg(long, value_name = "FILE")]
-    dropped: Option<PathBuf>,
-    /// xxh3, murmur3, or siphash for keys that an adversary chooses [default: the state's, or xxh3]
-    #[arg(long, value_name = "NAME")]
-    hash: Option<HashAlgorithm>,
     #[command(flatten)]
     keys: KeyArgs,
     #[command(flatten)]
     time: TimeArgs,
+    /// Write how often each key was dropped to this file, as JSON Lines; with --state, append to it
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    repeats: Option<PathBuf>,
+    /// Keep counts in this file, as Prometheus text
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    metrics: Option<PathBuf>,
+    /// Write the dropped records to this file; with --state, append to it
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    dropped: Option<PathBuf>,
+    /// How often to save the state while new keys come, and with no window to write --repeats
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration, requires = "periodic", help_heading = TUNING)]
+    checkpoint: Duration,
+    /// Stop learning at this size, and exit 3 at the end [default: half of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
+    max_memory: Option<u64>,
+    /// xxh3, murmur3, or siphash for keys that an adversary chooses [default: the state's, or xxh3]
+    #[arg(long, value_name = "NAME", help_heading = TUNING)]
+    hash: Option<HashAlgorithm>,
 }
 
 impl Dedup {

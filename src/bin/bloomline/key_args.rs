@@ -20,10 +20,10 @@ pub struct Held {
 }
 
 pub enum Form {
-    OfFilter(Shape),
-    OfTokens,
+    Filter(Shape),
+    Tokens,
     /// Its key rule.
-    OfState(String),
+    State(String),
 }
 
 impl From<Header> for Held {
@@ -31,10 +31,13 @@ impl From<Header> for Held {
         Self {
             kinds: header.kinds,
             hashing: header.spec.hashing(),
-            form: if header.spec.tokens { Form::OfTokens } else { Form::OfFilter(header.shape) },
+            form: if header.spec.tokens { Form::Tokens } else { Form::Filter(header.shape) },
         }
     }
 }
+
+const IGNORING: &str = "What to ignore in a key";
+const RECORDS: &str = "Unusual records";
 
 #[derive(Args, Clone)]
 #[command(
@@ -49,15 +52,15 @@ pub struct KeyArgs {
     /// A column of a CSV or TSV file, by its name in the header; . is all of them
     #[arg(long, value_name = "NAME")]
     csv: Vec<String>,
+    /// A column of Parquet files, with its own type
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["delimiter", "int"])]
+    parquet: Vec<String>,
     /// A value of name=value records; . is all of them
     #[arg(long, value_name = "NAME")]
     logfmt: Vec<String>,
     /// The capture groups of a regular expression, or with none, what it matches
     #[arg(long, value_name = "RE", allow_hyphen_values = true)]
     regex: Option<Pattern>,
-    /// A column of Parquet files, with its own type
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["delimiter", "int"])]
-    parquet: Vec<String>,
     /// Delimited fields, counted from 1, such as 1,3 or 2-4; 6- is the rest from field 6
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     field: Vec<String>,
@@ -70,44 +73,44 @@ pub struct KeyArgs {
     /// Leave this field out of .
     #[arg(long, value_name = "NAME")]
     except: Vec<String>,
-    /// Ignore these parts of the key: time, ip, uuid, hex, num, or all
-    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "int")]
-    mask: Vec<String>,
-    /// Ignore what this regular expression matches in the key
-    #[arg(long, value_name = "RE", allow_hyphen_values = true, conflicts_with = "int")]
-    mask_regex: Vec<Pattern>,
-    /// Ignore ASCII whitespace around a key
-    #[arg(long)]
-    trim: bool,
-    /// Ignore the case of letters
-    #[arg(short, long)]
-    ignore_case: bool,
-    /// Treat composed and decomposed Unicode spellings as one
-    #[arg(long)]
-    nfc: bool,
     /// Read keys as integers, which match those of Rust and Python
     #[arg(long)]
     int: bool,
+    /// Ignore these parts of the key: time, ip, uuid, hex, num, or all
+    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "int", help_heading = IGNORING)]
+    mask: Vec<String>,
+    /// Ignore what this regular expression matches in the key
+    #[arg(long, value_name = "RE", allow_hyphen_values = true, conflicts_with = "int", help_heading = IGNORING)]
+    mask_regex: Vec<Pattern>,
+    /// Ignore ASCII whitespace around a key
+    #[arg(long, help_heading = IGNORING)]
+    trim: bool,
+    /// Ignore the case of letters
+    #[arg(short, long, help_heading = IGNORING)]
+    ignore_case: bool,
+    /// Treat composed and decomposed Unicode spellings as one
+    #[arg(long, help_heading = IGNORING)]
+    nfc: bool,
     /// This value means that the field is absent
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = RECORDS)]
     null: Vec<String>,
     /// In a key of several fields, an absent one is a value of its own
-    #[arg(long)]
+    #[arg(long, help_heading = RECORDS)]
     allow_missing: bool,
     /// Lines that start with this have no key
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = RECORDS)]
     comment: Vec<String>,
     /// A record runs until the next line that this regular expression matches
-    #[arg(long, value_name = "RE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "RE", allow_hyphen_values = true, help_heading = RECORDS)]
     record_start: Option<Pattern>,
     /// Records end with NUL, not a line break
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = RECORDS)]
     zero_terminated: bool,
     /// In CSV, a " is plain text
-    #[arg(long, requires = "delimited", conflicts_with_all = ["json", "logfmt", "regex"])]
+    #[arg(long, requires = "delimited", conflicts_with_all = ["json", "logfmt", "regex"], help_heading = RECORDS)]
     no_quotes: bool,
     /// In CSV, a quoted cell is one cell even if its lines look like rows
-    #[arg(long, requires = "csv", conflicts_with_all = ["json", "logfmt", "regex", "field", "no_quotes"])]
+    #[arg(long, requires = "csv", conflicts_with_all = ["json", "logfmt", "regex", "field", "no_quotes"], help_heading = RECORDS)]
     quotes: bool,
 }
 
@@ -211,7 +214,7 @@ impl KeyArgs {
     pub fn rule_for(&self, name: &Path, Held { kinds, hashing, form }: Held) -> Outcome<Rule> {
         let (name, stored) = (name.display(), hashing.normalization);
         let asked = [
-            ("--trim", self.trim, stored.trim || matches!(form, Form::OfTokens)),
+            ("--trim", self.trim, stored.trim || matches!(form, Form::Tokens)),
             ("-i", self.ignore_case, stored.ignore_case),
             ("--nfc", self.nfc, stored.nfc),
         ];
@@ -230,7 +233,7 @@ impl KeyArgs {
         let mut rule = self.rule()?;
         rule.kind = match kinds.sole() {
             // `dedup` takes whichever kind a JSON field gives.
-            Err(_) if matches!(form, Form::OfState(_)) && !kinds.contains(Kind::Integer) => {
+            Err(_) if matches!(form, Form::State(_)) && !kinds.contains(Kind::Integer) => {
                 KindRule::Any
             }
             sole => sole.map_err(named)?.map_or(KindRule::AsFirst, KindRule::Only),
@@ -238,9 +241,9 @@ impl KeyArgs {
         rule.trim = stored.trim;
         rule.integers |= kinds.contains(Kind::Integer);
         match form {
-            Form::OfTokens => return self.rule_for_tokens(),
-            Form::OfFilter(shape) => rule.read_as(shape),
-            Form::OfState(key_rule) => rule.fit_to_state(&key_rule),
+            Form::Tokens => return self.rule_for_tokens(),
+            Form::Filter(shape) => rule.read_as(shape),
+            Form::State(key_rule) => rule.fit_to_state(&key_rule),
         }
         .map_err(named)?;
         // One JSON field can give either of two kinds, and one of them will do.

@@ -21,13 +21,13 @@ use crate::output::print;
 #[derive(Args)]
 // The key option --json gives way to one whose PATH is optional.
 #[command(mut_arg("json", |key| key.long("json-key").hide(true)), after_help = "\
-Hashes:  xxh3, murmur3, siphash, fnv1a, city, sha256, murmur32x2
+Hashes:  xxh3, murmur3, siphash, fnv1a, rapidhash, city, sha256, murmur32x2
 Layouts: classic-independent, classic-double, classic-enhanced, register, split-256, split-512,
-         block-free, block-double, engine
+         block-free, block-double, engine, paged, binary-fuse, compact
 
 Examples:
   bloomline lab keys.txt --html report.html
-  bloomline lab --csv email users.csv.gz --hash xxh3,siphash --layout engine -p 1e-4
+  bloomline lab --csv email users.csv.gz --hash xxh3,siphash --layout paged,compact -p 1e-4
   bloomline lab --json client.ip access.jsonl --json > report.json")]
 pub struct LabArgs {
     /// Files or folders, plain or compressed, of which the first million distinct keys are used; - is stdin
@@ -89,7 +89,8 @@ impl LabArgs {
         };
 
         let mut report = self.measure(&key_sets, common)?;
-        if let Some(advice) = &mut report.recommendation {
+        let Report { fastest, smallest, recommendation, .. } = &mut report;
+        for advice in [fastest, smallest, recommendation].into_iter().flatten() {
             for word in &key_flags {
                 advice.build_flags += " ";
                 advice.build_flags += &shlex::try_quote(word).expect("an argument has no NUL");

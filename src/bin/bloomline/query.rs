@@ -52,7 +52,7 @@ impl Selector for Query {
     type Kept = ();
 
     fn rule_for(keys: &KeyArgs, path: &Path, held: Held) -> Outcome<Rule> {
-        if matches!(held.form, Form::OfTokens) {
+        if matches!(held.form, Form::Tokens) {
             let name = path.display();
             return refuse(format!("{name} holds tokens; find them with `bloomline scan {name}`"));
         }

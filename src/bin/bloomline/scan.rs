@@ -113,7 +113,7 @@ impl Selector for Scan {
 
     fn rule_for(keys: &KeyArgs, path: &Path, held: Held) -> Outcome<Rule> {
         match held.form {
-            Form::OfTokens => keys.rule_for(path, held),
+            Form::Tokens => keys.rule_for(path, held),
             _ => refuse(format!(
                 "{} holds whole keys, which `query` asks for; to scan, build a filter from the list with `bloomline build --tokens`",
                 path.display()

@@ -86,7 +86,7 @@ impl Filter for ClassicFilter {
 }
 
 impl Specimen for ClassicFilter {
-    fn table(&mut self) -> &mut [Block] {
+    fn table(&mut self) -> Option<&mut [Block]> {
         self.0.table()
     }
 }
@@ -226,7 +226,7 @@ mod tests {
                 for key in (0..50u8).map(|byte| [byte]) {
                     let mut filter = ClassicFilter::new(bits, probes, scheme, Hash::Xxh3).unwrap();
                     filter.insert(&key);
-                    let table = filter.table();
+                    let table = filter.table().unwrap();
                     let set =
                         (0..bits).filter(|&bit| OneBit.holds(&table[bit as usize / 512], bit));
                     let (h1, h2) = Hash::Xxh3.halves(&key, 0);

@@ -43,13 +43,13 @@ impl<B: Bits> TableMut for Reading<B, &mut [Block]> {
 }
 
 /// Keys as they are for a hash that the engine has, and as digests for any other.
-struct LabKeys<'a> {
+pub(super) struct LabKeys<'a> {
     keys: &'a [&'a [u8]],
     other_hash: Option<&'a Hash>,
 }
 
 impl<'a> LabKeys<'a> {
-    fn new(keys: &'a [&'a [u8]], hash: &'a Hash) -> Self {
+    pub(super) fn new(keys: &'a [&'a [u8]], hash: &'a Hash) -> Self {
         Self { keys, other_hash: hash.stored().is_none().then_some(hash) }
     }
 }
@@ -134,8 +134,8 @@ impl<W: Walk + Send + Sync, B: Bits> Filter for Rigged<W, B> {
 }
 
 impl<W: Walk + Send + Sync, B: Bits> Specimen for Rigged<W, B> {
-    fn table(&mut self) -> &mut [Block] {
-        &mut self.rig.table
+    fn table(&mut self) -> Option<&mut [Block]> {
+        Some(&mut self.rig.table)
     }
 }
 
@@ -157,8 +157,8 @@ impl Filter for Engine {
 }
 
 impl Specimen for Engine {
-    fn table(&mut self) -> &mut [Block] {
-        &mut self.0.blocks
+    fn table(&mut self) -> Option<&mut [Block]> {
+        Some(&mut self.0.blocks)
     }
 }
 

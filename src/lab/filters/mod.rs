@@ -3,15 +3,17 @@
 mod blocked;
 mod classic;
 mod engine;
+mod solved;
 
 pub(super) use blocked::{BlockDouble, BlockFree, Register, Split256};
 pub use classic::{ClassicFilter, Scheme};
 pub(super) use engine::{Engine, Rig, Rigged};
+pub(super) use solved::{FUSE_BITS, Fuse, Solved};
 
 use crate::block::Block;
 
-/// What the classic filter, the blocked layouts and the engine's
-/// [`BloomFilter`](crate::BloomFilter) have in common.
+/// What every [`Layout`](super::Layout) and the engine's [`BloomFilter`](crate::BloomFilter) have in
+/// common. One that is built once is built again by the first query after an insert.
 pub trait Filter: Send + Sync {
     /// Adds a key.
     fn insert(&mut self, key: &[u8]) {
@@ -39,7 +41,8 @@ pub trait Filter: Send + Sync {
     fn bits(&self) -> u64;
 }
 
-/// A filter whose table a measurement may fill directly.
+/// A filter under measurement.
 pub(super) trait Specimen: Filter {
-    fn table(&mut self) -> &mut [Block];
+    /// Its table, if a measurement may fill that directly.
+    fn table(&mut self) -> Option<&mut [Block]>;
 }

@@ -6,9 +6,7 @@ use serde::Serialize;
 
 use super::{Avalanche, FALSE_ALARM, Halves, Rate, Uniformity, Verdict, capacity_for};
 use crate::error::Result;
-use crate::lab::layout::Design;
-use crate::lab::{Hash, KeySet};
-use crate::layout::Plan;
+use crate::lab::{Hash, KeySet, Layout};
 
 /// Low enough to use two blocks per key, and high enough to resolve in a moment.
 const TRIAL_RATE: f64 = 1e-4;
@@ -50,7 +48,9 @@ pub enum Flaw {
 
 impl Quality {
     pub(in crate::lab) fn measure(hash: &Hash, keys: &KeySet, max_probes: u64) -> Result<Self> {
-        let design = Design::of_plan(&Plan::for_rate(capacity_for(keys), TRIAL_RATE)?)?;
+        let design = Layout::Engine
+            .design(capacity_for(keys), TRIAL_RATE)?
+            .expect("the engine reaches every rate");
         let mut digests: Vec<u128> = keys.iter().map(|key| hash.digest(key, 0)).collect();
         let (uniformity, halves) = (Uniformity::of(&digests), Halves::of(&digests));
         digests.sort_unstable();

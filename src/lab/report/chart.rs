@@ -5,11 +5,16 @@ use std::ops::Range;
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-/// Narrow enough that the text is still legible when a phone scales it down.
-const WIDTH: u32 = 460;
-const PLOT_HEIGHT: u32 = 300;
-const LEGEND_COLUMNS: usize = 3;
+use super::labels::{self, Area, Pixel};
+
+/// The width and the height of a plot. Its text is still legible when a phone scales it down.
+const NARROW: (u32, u32) = (460, 300);
+/// With room for a label at each point.
+pub(super) const WIDE: (u32, u32) = (820, 400);
+
+const LEGEND_COLUMN_WIDTH: usize = 146;
 const LEGEND_ROW_HEIGHT: usize = 20;
 const FONT: (&str, u32) = ("sans-serif", 17);
 
@@ -30,7 +35,7 @@ pub(super) enum Mark {
     Bound,
     /// Each two points are opposite corners.
     Boxes,
-    /// The label beside each point, and not in the legend.
+    /// The label beside its one point, and not in the legend.
     Tag,
 }
 
@@ -66,17 +71,27 @@ pub(super) enum Scale {
 
 /// The series, in order from back to front, on axes that fit them. Each axis has a title.
 pub(super) fn chart(x: (&str, Scale), y: (&str, Scale), series: &[Series]) -> String {
+    chart_of_size(NARROW, x, y, series)
+}
+
+pub(super) fn chart_of_size(
+    (width, height): (u32, u32),
+    x: (&str, Scale),
+    y: (&str, Scale),
+    series: &[Series],
+) -> String {
+    let columns = width as usize / LEGEND_COLUMN_WIDTH;
     let series: Vec<&Series> = series.iter().filter(|series| !series.points.is_empty()).collect();
     let legend: Vec<&Series> = series
         .iter()
         .copied()
         .filter(|one| !one.label.is_empty() && one.mark != Mark::Tag)
         .collect();
-    let legend_height = legend.len().div_ceil(LEGEND_COLUMNS) * LEGEND_ROW_HEIGHT;
+    let legend_height = legend.len().div_ceil(columns) * LEGEND_ROW_HEIGHT;
     let mut svg = String::new();
     let draw = |page: DrawingArea<SVGBackend<'_>, Shift>| -> Drawn {
         page.fill(&WHITE)?;
-        let (plot, below) = page.split_vertically(PLOT_HEIGHT);
+        let (plot, below) = page.split_vertically(height);
         let points = series.iter().flat_map(|series| &series.points);
         let mut chart = ChartBuilder::on(&plot)
             .margin(8)
@@ -99,19 +114,51 @@ pub(super) fn chart(x: (&str, Scale), y: (&str, Scale), series: &[Series]) -> St
             let pixels: Vec<_> = series.points.iter().map(|at| chart.backend_coord(at)).collect();
             draw_marks(&page, series, &pixels)?;
         }
-        draw_legend(&below, &legend)?;
+        let tags = series.iter().filter(|series| series.mark == Mark::Tag);
+        let tags: Vec<_> = tags.map(|&tag| (tag, chart.backend_coord(&tag.points[0]))).collect();
+        let (across, down) = chart.plotting_area().get_pixel_range();
+        let size = (across.end - across.start, down.end - down.start);
+        draw_tags(&page, &tags, Area { corner: (across.start, down.start), size })?;
+        draw_legend(&below, &legend, columns)?;
         page.present()
     };
-    let size = (WIDTH, PLOT_HEIGHT + legend_height as u32);
+    let size = (width, height + legend_height as u32);
     draw(SVGBackend::with_string(&mut svg, size).into_drawing_area())
         .expect("drawing into a String does no I/O");
     svg
 }
 
-fn draw_legend(area: &DrawingArea<SVGBackend<'_>, Shift>, legend: &[&Series]) -> Drawn {
+fn draw_tags(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    tags: &[(&Series, Pixel)],
+    bounds: Area,
+) -> Drawn {
+    /// A generous size for a character, since the reader's browser picks the font.
+    const CHARACTER: Pixel = (7, 15);
+    /// A label that is further from its dot gets a line to it.
+    const NEAR: i32 = 12;
+    let size = |tag: &Series| (CHARACTER.0 * tag.label.len() as i32, CHARACTER.1);
+    let wanted: Vec<_> = tags.iter().map(|&(tag, dot)| (dot, size(tag))).collect();
+    for (&(tag, dot), place) in tags.iter().zip(labels::place(&wanted, bounds)) {
+        let (edge, is_left) = (place.nearest(dot), place.corner.0 < dot.0);
+        let (x, y) = (edge.0, place.corner.1 + place.size.1 / 2);
+        if (x - dot.0).abs() + (y - dot.1).abs() > NEAR {
+            area.draw(&PathElement::new([dot, (x, y)], tag.colour.mix(0.5)))?;
+        }
+        let anchor = Pos::new(if is_left { HPos::Right } else { HPos::Left }, VPos::Center);
+        area.draw_text(&tag.label, &FONT.into_font().color(&tag.colour).pos(anchor), (x, y))?;
+    }
+    Ok(())
+}
+
+fn draw_legend(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    legend: &[&Series],
+    columns: usize,
+) -> Drawn {
     for (index, series) in legend.iter().enumerate() {
-        let x = (index % LEGEND_COLUMNS * (WIDTH as usize - 20) / LEGEND_COLUMNS + 30) as i32;
-        let y = (index / LEGEND_COLUMNS * LEGEND_ROW_HEIGHT + 9) as i32;
+        let x = (index % columns * LEGEND_COLUMN_WIDTH + 30) as i32;
+        let y = (index / columns * LEGEND_ROW_HEIGHT + 9) as i32;
         match series.mark {
             Mark::Line => draw_marks(area, series, &[(x - 7, y), (x + 7, y)]),
             Mark::Boxes => draw_marks(area, series, &[(x - 5, y - 5), (x + 5, y + 5)]),
@@ -137,9 +184,7 @@ fn draw_marks(
         Mark::Bound => each.try_for_each(|(x, y)| {
             area.draw(&Polygon::new([(x - 5, y), (x + 5, y), (x, y + 9)], fill))
         }),
-        Mark::Tag => each.try_for_each(|(x, y)| {
-            area.draw_text(&series.label, &FONT.into_font().color(&series.colour), (x + 7, y - 13))
-        }),
+        Mark::Tag => Ok(()),
         Mark::Boxes => (pixels.as_chunks().0.iter())
             .try_for_each(|&corners| area.draw(&Rectangle::new(corners, fill))),
     }

@@ -10,7 +10,7 @@ use crate::lab::study::{SWEEP_BITS_PER_KEY, SWEEP_RATE};
 impl Report {
     /// A self-contained HTML page with every table and plot.
     pub fn to_html(&self) -> String {
-        let (advice, command) = self.advice();
+        let (lead, choices) = self.advice();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -23,11 +23,14 @@ impl Report {
                 body {
                     h1 { "Bloomline lab report" }
                     div.advice {
-                        p { (advice) }
-                        @if let Some(command) = command { code { (command) } }
+                        p { (lead) }
+                        dl { @for (choice, command) in choices { dt { (choice) } dd { code { (command) } } } }
                     }
                     (self.keys_section())
                     @if !self.configurations.is_empty() { (self.layouts_section()) }
+                    h2 { "Inserts by threads" }
+                    p { "The default filter for the lowest rate, in ns per key into the large table." }
+                    div.narrow { (table(&self.scaling_table())) }
                     (self.rates_section())
                     (self.hashes_section())
                     h2 { "How it was measured" }
@@ -54,19 +57,19 @@ impl Report {
             h2 { "Space against speed" }
             p {
                 "Each layout has the smallest size that its model allows for the rate; the engine \
-                 adds its margin for an unlucky fill. Lower and further left is better. The engine \
-                 has a dot for each SIMD level and each number c of blocks per key. Times are ns \
-                 per key, in cache and out of it."
+                 adds its margin for an unlucky fill. Lower and further left is better. c is the \
+                 number of blocks per key. The tables also have the default at other SIMD levels. \
+                 Times are ns per key, in cache and out of it."
             }
             @for rivals in self.by_rate() {
                 h3 { "Sized for " (format!("{:e}", rivals[0].target_rate)) }
-                div.plots {
+                div.wide {
                     (figure("Queries, out of cache", "",
-                        plots::space_against_speed(rivals, "ns per query", |speed| speed.query_ns)))
-                    (figure("Inserts, out of cache", "",
-                        plots::space_against_speed(rivals, "ns per insert", |speed| speed.insert_ns)))
+                        plots::space_against_speed(rivals, self.machine.simd, "ns per query", |speed| speed.query_ns)))
+                    (figure("Inserts and builds, out of cache", "",
+                        plots::space_against_speed(rivals, self.machine.simd, "ns per key", |speed| speed.insert_ns)))
                 }
-                (table(&layout_table(rivals)))
+                (table(&layout_table(rivals, self.machine.simd)))
             }
         }
     }

@@ -1,7 +1,9 @@
 //! What a run found, and the forms in which people read it.
 
 mod chart;
+mod choices;
 mod html;
+mod labels;
 mod plots;
 mod tables;
 mod text;
@@ -9,14 +11,13 @@ mod text;
 use serde::Serialize;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
+pub use choices::Recommendation;
+pub(super) use choices::choose;
 pub(super) use tables::grouped;
 
 use super::layout::Design;
-use super::{Flaw, KeySummary, Layout, Quality, Rate, Timing, Verdict};
+use super::{Flaw, KeySummary, Layout, Quality, Rate, Scaling, Timing, Verdict};
 use crate::simd::SimdLevel;
-
-/// A hash must take under this share of an earlier one's time to be recommended over it.
-const CLEARLY_FASTER: f64 = 0.8;
 
 /// The results of a [`Lab`](super::Lab) run. It displays as tables for a terminal.
 #[derive(Clone, Debug, Serialize)]
@@ -32,13 +33,20 @@ pub struct Report {
     pub large_table_bytes: u64,
     /// The lowest rate asked, at which hashes were timed.
     pub target_rate: f64,
-    /// What to build, unless no hash that can be stored was tested and passed.
+    /// The balanced choice, with the least product of size and time. There is no choice if no hash
+    /// that can be stored was tested and passed.
     pub recommendation: Option<Recommendation>,
+    /// The choice with the least time to insert a key and query one, out of cache.
+    pub fastest: Option<Recommendation>,
+    /// The choice with the fewest bits per key.
+    pub smallest: Option<Recommendation>,
+    /// The default filter's inserts at the target rate, by threads.
+    pub scaling: Vec<Scaling>,
     /// Each hash. Layouts used the first.
     pub hashes: Vec<HashReport>,
     /// Each layout at each rate, from the highest rate down.
     pub configurations: Vec<Configuration>,
-    /// The layouts that were left out at a rate, because they need over 128 bits per key.
+    /// The layouts that were left out at a rate, because they do not reach it within 128 bits per key.
     pub too_large: Vec<(Layout, f64)>,
     /// Rate against the number of bits that a key sets, at 16 bits per key.
     pub rate_by_probes: Vec<Sweep>,
@@ -93,11 +101,13 @@ pub struct Configuration {
     pub target_rate: f64,
     /// Whether this is what [`BloomFilter::new`](crate::BloomFilter::new) makes for that rate here.
     pub default: bool,
+    /// Whether `bloomline build` makes this layout for the large table. If not, it can only be measured.
+    pub buildable: bool,
     /// The SIMD level that it ran at.
     pub simd: &'static str,
     /// Its size.
     pub bits_per_key: f64,
-    /// The bits that a key sets: k.
+    /// The bits that a key sets, k, or those of its fingerprint.
     pub bits_set: u32,
     /// The cache lines that a key touches; for the engine, c.
     pub lines_per_key: u32,
@@ -108,23 +118,25 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    pub(super) fn new(
-        design: Design,
-        target_rate: f64,
-        default: bool,
-        rate: Rate,
-        timing: Timing,
-    ) -> Self {
+    pub(super) fn new(design: Design, target_rate: f64, rate: Rate, timing: Timing) -> Self {
         Self {
             layout: design.layout,
             target_rate,
-            default,
+            default: false,
+            buildable: false,
             simd: design.simd.name(),
             bits_per_key: design.bits_per_key(),
             bits_set: design.probes,
             lines_per_key: design.lines_per_key(),
             rate,
             timing,
+        }
+    }
+
+    fn name(&self) -> String {
+        match self.layout.is_engine() {
+            true => format!("{} c={}", self.layout, self.lines_per_key),
+            false => self.layout.to_string(),
         }
     }
 
@@ -143,41 +155,6 @@ pub struct Sweep {
     pub points: Vec<(f64, Rate)>,
 }
 
-/// The filter to build: the fastest hash that can be stored and passed every test.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Recommendation {
-    /// The hash.
-    pub hash: String,
-    /// The advice, in a line.
-    pub summary: String,
-    /// The flags for `bloomline build`, besides those that select keys.
-    pub build_flags: String,
-}
-
-impl Recommendation {
-    pub(super) fn choose(hashes: &[HashReport], design: Design, rate: f64) -> Option<Self> {
-        let time = |hash: &HashReport| hash.timing.in_cache.query_ns;
-        let sound = hashes.iter().filter(|hash| hash.storable && hash.flaws.is_empty());
-        let best =
-            sound.reduce(
-                |best, next| if time(next) < time(best) * CLEARLY_FASTER { next } else { best },
-            )?;
-        Some(Self {
-            hash: best.name.clone(),
-            summary: format!(
-                "For a rate of {rate:e}, use {} and the engine at c={}: \
-                 {:.1} bits per key, {:.1} ns per query out of cache.",
-                best.name,
-                design.lines_per_key(),
-                design.bits_per_key(),
-                best.timing.out_of_cache.query_ns,
-            ),
-            build_flags: format!("--hash {} -p {rate:e}", best.name),
-        })
-    }
-}
-
 impl Report {
     /// The configurations of each rate.
     fn by_rate(&self) -> impl Iterator<Item = &[Configuration]> {
@@ -187,11 +164,11 @@ impl Report {
 
 /// The configurations that keep their rate and that no other beats in both size and `time`,
 /// smallest first.
-fn pareto_front(
-    rivals: &[Configuration],
+fn pareto_front<'a>(
+    rivals: impl IntoIterator<Item = &'a Configuration>,
     time: impl Fn(&Configuration) -> f64,
-) -> Vec<&Configuration> {
-    let mut front: Vec<_> = rivals.iter().filter(|rival| !rival.misses_rate()).collect();
+) -> Vec<&'a Configuration> {
+    let mut front: Vec<_> = rivals.into_iter().filter(|rival| !rival.misses_rate()).collect();
     front.sort_by(|a, b| {
         a.bits_per_key.total_cmp(&b.bits_per_key).then(time(a).total_cmp(&time(b)))
     });
@@ -211,13 +188,7 @@ mod tests {
             let design = Design::new(Layout::Register, 512, bits_per_key, 4).unwrap();
             let (probes, false_positives, measured, interval) = (1, 0, None, (0.0, 1.0));
             let rate = Rate { probes, false_positives, measured, interval, model: 0.1, verdict };
-            Configuration::new(
-                design,
-                0.1,
-                false,
-                rate,
-                Timing { in_cache: speed, out_of_cache: speed },
-            )
+            Configuration::new(design, 0.1, rate, Timing { in_cache: speed, out_of_cache: speed })
         };
         let rivals = [
             (20.0, 5.0, Verdict::Unresolved),

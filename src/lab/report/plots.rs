@@ -2,13 +2,13 @@
 
 use plotters::style::RGBColor;
 
-use super::chart::{INK, Mark, Point, Scale, Series, chart};
+use super::chart::{INK, Mark, Scale, Series, WIDE, chart, chart_of_size};
 use super::{Configuration, HashReport, Sweep, pareto_front};
 use crate::lab::measure::INPUT_BITS;
 use crate::lab::{Avalanche, Layout, Rate, Speed, Uniformity};
 
-/// In the order of [`Layout::ALL`], which ends with the engine in the page's accent.
-const PALETTE: [RGBColor; 9] = [
+/// In the order of [`Layout::ALL`].
+const PALETTE: [RGBColor; 12] = [
     RGBColor(0x33, 0x22, 0x88),
     RGBColor(0x56, 0xB4, 0xE9),
     RGBColor(0xAA, 0x44, 0x99),
@@ -17,8 +17,13 @@ const PALETTE: [RGBColor; 9] = [
     RGBColor(0x8C, 0x56, 0x4B),
     RGBColor(0x00, 0x72, 0xB2),
     RGBColor(0xD5, 0x3E, 0x00),
-    RGBColor(0x00, 0x8A, 0x64),
+    ACCENT,
+    RGBColor(0x66, 0xCC, 0x66),
+    RGBColor(0xEE, 0x77, 0xAA),
+    INK,
 ];
+const ACCENT: RGBColor = RGBColor(0x00, 0x8A, 0x64);
+const SLATE: RGBColor = RGBColor(0x59, 0x63, 0x6E);
 const GREY: RGBColor = RGBColor(0x9A, 0xA3, 0xAD);
 
 /// The heat map's shades: flips in these percentages of keys. It leaves the middle blank.
@@ -35,39 +40,32 @@ fn colour_of(layout: Layout) -> RGBColor {
     PALETTE[Layout::ALL.iter().position(|&known| known == layout).unwrap_or(0)]
 }
 
-/// Size against one time out of cache, for the configurations of one rate.
+/// Size against one time out of cache, for the configurations of one rate at the level `simd`.
 pub(super) fn space_against_speed(
     rivals: &[Configuration],
+    simd: &str,
     title: &str,
     time: fn(&Speed) -> f64,
 ) -> String {
+    let rivals = rivals.iter().filter(|rival| rival.simd == simd);
     let time = |rival: &Configuration| time(&rival.timing.out_of_cache);
     let place = |rival: &Configuration| (rival.bits_per_key, time(rival));
-    let those = |test: &dyn Fn(&Configuration) -> bool| -> Vec<Point> {
-        rivals.iter().filter(|rival| test(rival)).map(place).collect()
-    };
-    let front = pareto_front(rivals, time).into_iter().map(place);
-    let mut series = vec![Series::new(Mark::Line, GREY, front).labelled("Pareto front")];
-    series.extend(Layout::ALL.iter().map(|&layout| {
-        Series::new(Mark::Dot, colour_of(layout), those(&|rival| rival.layout == layout))
-            .labelled(layout)
-    }));
-    let engine: Vec<_> = rivals.iter().filter(|rival| rival.layout == Layout::Engine).collect();
-    for levels in engine.chunk_by(|a, b| a.lines_per_key == b.lines_per_key) {
-        let (best, c) = (levels[levels.len() - 1], levels[0].lines_per_key);
-        series.push(match levels.iter().find(|level| level.default) {
-            Some(default) => {
-                Series::new(Mark::Ring, INK, [place(default)]).labelled(format!("default, c={c}"))
-            }
-            None => Series::new(Mark::Tag, colour_of(Layout::Engine), [place(best)])
-                .labelled(format!("c={c}")),
-        });
-    }
-    series.push(
-        Series::new(Mark::Cross, INK, those(&Configuration::misses_rate))
+    let those = |test: fn(&&Configuration) -> bool| rivals.clone().filter(test).map(place);
+    let front = pareto_front(rivals.clone(), time).into_iter().map(place);
+    let mut series = vec![
+        Series::new(Mark::Line, GREY, front).labelled("Pareto front"),
+        Series::new(Mark::Dot, SLATE, those(|it| !it.buildable)).labelled("lab only"),
+        Series::new(Mark::Dot, ACCENT, those(|it| it.buildable)).labelled("can be built"),
+        Series::new(Mark::Ring, ACCENT, those(|it| it.default)).labelled("the default"),
+        Series::new(Mark::Cross, PALETTE[7], those(|it| it.misses_rate()))
             .labelled("misses its rate"),
-    );
-    chart(("bits per key", Scale::Log), (title, Scale::Log), &series)
+    ];
+    // Labels are placed in order, so those that can be built get the best places.
+    for (buildable, colour) in [(true, ACCENT), (false, SLATE)] {
+        let tag = |rival| Series::new(Mark::Tag, colour, [place(rival)]).labelled(rival.name());
+        series.extend(rivals.clone().filter(|rival| rival.buildable == buildable).map(tag));
+    }
+    chart_of_size(WIDE, ("bits per key", Scale::Log), (title, Scale::Log), &series)
 }
 
 /// Dots with their intervals where rates were resolved, and upper bounds where they were not.
@@ -115,7 +113,7 @@ pub(super) fn sweeps(sweeps: &[Sweep], setting: &str) -> String {
 }
 
 pub(super) fn speed_by_length(hashes: &[HashReport]) -> String {
-    let lines = hashes.iter().zip(PALETTE.iter().rev().cycle()).flat_map(|(hash, &colour)| {
+    let lines = hashes.iter().zip(PALETTE[..9].iter().rev().cycle()).flat_map(|(hash, &colour)| {
         let points = hash.nanoseconds_by_length.iter().map(|&(length, time)| (length as f64, time));
         let line = Series::new(Mark::Line, colour, points.clone());
         [line, Series::new(Mark::Dot, colour, points).labelled(&hash.name)]

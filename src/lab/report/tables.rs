@@ -4,8 +4,8 @@ use bytesize::ByteSize;
 
 use super::{Configuration, HashReport, Report, pareto_front};
 use crate::lab::layout::MAX_BITS_PER_KEY;
-use crate::lab::measure::{MIN_CAPACITY, MIN_HITS, TOLERANCE};
-use crate::lab::{Flaw, KeySummary, Layout, Quality, Rate, Timing, Verdict};
+use crate::lab::measure::{MIN_CAPACITY, MIN_HITS, TABLE_BYTES_PER_SOLVED_KEY, TOLERANCE};
+use crate::lab::{Flaw, KeySummary, Quality, Rate, Recommendation, Scaling, Timing, Verdict};
 
 /// Cells of text. The first and last columns hold words, and those between hold numbers.
 pub(super) struct Table {
@@ -24,17 +24,41 @@ const TIMING_HEADINGS: [&str; 4] =
     ["insert\nin cache", "query\nin cache", "insert\nout", "query\nout"];
 
 impl Report {
-    /// The advice, and the command that follows it.
-    pub(super) fn advice(&self) -> (&str, Option<String>) {
-        match &self.recommendation {
-            Some(advice) => {
-                (&advice.summary, Some(format!("bloomline build -o FILTER {}", advice.build_flags)))
+    /// The line that leads the choices, and for each its sentence and its command.
+    pub(super) fn advice(&self) -> (String, Vec<(String, String)>) {
+        let all = [
+            ("Fastest", &self.fastest),
+            ("Smallest", &self.smallest),
+            ("Balanced", &self.recommendation),
+        ];
+        let choice = |(title, choice): (&str, &Option<Recommendation>)| {
+            let Recommendation { summary, build_flags, .. } = choice.as_ref()?;
+            Some((
+                format!("{title}: {summary}"),
+                format!("bloomline build -o FILTER {build_flags}"),
+            ))
+        };
+        let lead = match self.recommendation {
+            Some(_) => format!("For a rate of {:e}, of what can be built:", self.target_rate),
+            None => {
+                "No recommendation: no hash that a filter can be stored with was tested and passed."
+                    .into()
             }
-            None => (
-                "No recommendation: no hash that a filter can be stored with was tested and passed.",
-                None,
-            ),
-        }
+        };
+        (lead, all.into_iter().filter_map(choice).collect())
+    }
+
+    pub(super) fn scaling_table(&self) -> Table {
+        let row = |at: &Scaling| {
+            let figures = |time: fn(&Scaling) -> f64| {
+                [format!("{:.1}", time(at)), format!("{:.2}x", time(&self.scaling[0]) / time(at))]
+            };
+            let times = [figures(|it| it.exclusive_ns), figures(|it| it.atomic_ns)].concat();
+            let cells = [vec![at.threads.to_string()], times, vec![String::new()]].concat();
+            Row { cells, failed: false, chosen: false }
+        };
+        let headings = vec!["threads", "exclusive", "speed-up", "atomic", "speed-up", ""];
+        Table { headings, rows: self.scaling.iter().map(row).collect() }
     }
 
     /// How the figures were taken.
@@ -65,15 +89,23 @@ impl Report {
             format!(
                 "A rate is unresolved below {MIN_HITS} false positives, and off its model if it is \
                  surely beyond a factor of {TOLERANCE}. Pareto: no other that keeps the rate is \
-                 both smaller and faster to query out of cache."
+                 both smaller and faster to query out of cache. Lab only: it can be measured, but \
+                 not built into a file of that size."
             ),
         ];
+        if self.configurations.iter().any(|it| it.layout.is_built_once()) {
+            notes.push(format!(
+                "For a filter that is built once, insert is the time to build it, and k the bits of \
+                 its fingerprint. Out of cache it holds up to {} keys, and the cache is emptied before each batch.",
+                grouped(self.large_table_bytes / TABLE_BYTES_PER_SOLVED_KEY),
+            ));
+        }
         let left_out: Vec<String> =
             self.too_large.iter().map(|(layout, rate)| format!("{layout} at {rate:e}")).collect();
         if !left_out.is_empty() {
             let left_out = left_out.join(", ");
             notes.push(format!(
-                "Left out for needing over {MAX_BITS_PER_KEY} bits per key: {left_out}."
+                "Left out, as they do not reach the rate within {MAX_BITS_PER_KEY} bits per key: {left_out}."
             ));
         }
         notes
@@ -140,13 +172,16 @@ pub(super) fn quality_table(hash: &HashReport) -> Table {
     Table { headings, rows: hash.quality.iter().map(row).collect() }
 }
 
-/// The configurations of one rate.
-pub(super) fn layout_table(rivals: &[Configuration]) -> Table {
-    let front = pareto_front(rivals, |rival| rival.timing.out_of_cache.query_ns);
+/// The configurations of one rate. Those that did not run at the level `simd` name theirs.
+pub(super) fn layout_table(rivals: &[Configuration], simd: &str) -> Table {
+    let front = pareto_front(rivals.iter().filter(|it| it.simd == simd), |it| {
+        it.timing.out_of_cache.query_ns
+    });
     let row = |rival: &Configuration| {
-        let name = match rival.layout {
-            Layout::Engine => format!("engine c={} {}", rival.lines_per_key, rival.simd),
-            layout => layout.to_string(),
+        let name = if rival.simd == simd {
+            rival.name()
+        } else {
+            format!("{} ({})", rival.name(), rival.simd)
         };
         let mut cells =
             vec![name, format!("{:.1}", rival.bits_per_key), rival.bits_set.to_string()];
@@ -154,6 +189,7 @@ pub(super) fn layout_table(rivals: &[Configuration]) -> Table {
         cells.extend(timing_cells(&rival.timing));
         let notes = [
             (rival.default, "default"),
+            (!rival.buildable, "lab only"),
             (front.iter().any(|&member| std::ptr::eq(member, rival)), "Pareto"),
             (rival.misses_rate(), "MISSES ITS RATE"),
             (rival.rate.verdict == Verdict::Below, "below model"),

@@ -18,12 +18,13 @@ impl fmt::Display for Report {
         writeln!(f, "{}", self.hash_table())?;
         for rivals in self.by_rate() {
             writeln!(f, "\nLayouts sized for {:e}, with ns per key", rivals[0].target_rate)?;
-            writeln!(f, "{}", layout_table(rivals))?;
+            writeln!(f, "{}", layout_table(rivals, self.machine.simd))?;
         }
-        writeln!(f, "\n{}\n", self.method().join("\n"))?;
-        let (advice, command) = self.advice();
-        f.write_str(advice)?;
-        command.map_or(Ok(()), |command| write!(f, "\n  {command}"))
+        writeln!(f, "\nInserts by threads: ns per key into the large table, at {rate:e}")?;
+        writeln!(f, "{}", self.scaling_table())?;
+        let (lead, choices) = self.advice();
+        write!(f, "\n{}\n\n{lead}", self.method().join("\n"))?;
+        choices.iter().try_for_each(|(choice, command)| write!(f, "\n  {choice}\n    {command}"))
     }
 }
 
