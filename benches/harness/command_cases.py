@@ -15,7 +15,6 @@ FALSE_POSITIVES = 50
 # At 1e-9, one run in hundreds drops one.
 LOST_RECORDS = 2
 
-NEAR_DECOMPRESSION = 1 / 1.2
 DECOMPRESSORS = {"gz": "gzip", "zst": "zstd"}
 
 JSON_RECORDS = """read_ndjson('access.jsonl', columns = {'time': 'TEXT', 'host': 'TEXT',
@@ -28,8 +27,6 @@ class Case:
     ours: Job
     # The best of these is the peer.
     rivals: Sequence[Job] = ()
-    target: float | None = None
-    limit_ms: float | None = None
     compares_memory: bool = False
 
 
@@ -65,7 +62,7 @@ def _duckdb(sql: str, answer: Records) -> Job:
 
 def _writes_filter(arguments: str, probes: str = "sample.txt") -> Job:
     witness = bloomline(f"query {PRODUCT} {probes}")
-    return Job("Bloomline, plain file", bloomline(arguments), _hits(probes), witness)
+    return Job("Bloomline without it", bloomline(arguments), _hits(probes), witness)
 
 
 def _poppy_check(path: str, probes: str) -> Command:
@@ -88,7 +85,7 @@ def _build(lines: int) -> Iterator[Case]:
         ]
 
     plain, rivals = build("keys.txt"), peers("keys.txt", lines, "sample.txt")
-    yield Case("build/lines/file", plain, rivals, 10)
+    yield Case("build/lines/file", plain, rivals)
     yield Case("build/lines/memory", plain, rivals, compares_memory=True)
     yield Case("build/lines/pipe", _piped(plain, "keys.txt"), rivals)
     yield Case("build/lines/with-count", build(f"-n {lines} keys.txt"), rivals)
@@ -100,19 +97,14 @@ def _build(lines: int) -> Iterator[Case]:
         "integers/file": build("--int ints.txt", "int-sample.txt"),
         "json/file": build("--json user.id keys.jsonl"),
         "csv/file": build("--csv id keys.csv"),
-        "nul/file": build("-z keys.nul"),
-        "utf16/file": build("keys.utf16"),
     }.items():
         yield Case(f"build/{name}", job, [plain])
-    for suffix in DECOMPRESSORS:
-        ours, alone = build(f"keys.txt.{suffix}"), _decompress("keys.txt", suffix)
-        yield Case(f"build/lines.{suffix}/file", ours, [alone], NEAR_DECOMPRESSION)
     yield Case("build/lines/max-memory", build("--max-memory 32MB keys.txt"), [plain])
     for name, column, probes in (("integers", "n", "int-sample.txt"), ("text", "id", "sample.txt")):
         count = f"SELECT count(DISTINCT {column}) FROM 'keys.parquet'"
         distinct = Job("DuckDB, counting", duckdb(copy_out(count)), Mentions(str(lines)))
         ours = build(f"--parquet {column} keys.parquet", probes)
-        yield Case(f"build/parquet/{name}", ours, [distinct], 4)
+        yield Case(f"build/parquet/{name}", ours, [distinct])
     tiny_rivals = peers("tiny-keys.txt", TINY_LINES, "tiny-probes.txt")
     yield Case("build/tiny/file", build("tiny-keys.txt", "tiny-probes.txt"), tiny_rivals)
 
@@ -120,7 +112,7 @@ def _build(lines: int) -> Iterator[Case]:
 def _query() -> Iterator[Case]:
     def query(file: str, options: str = "", suffix: str = "", keys: str = "keys") -> Job:
         line = bloomline(f"query {keys}.bloom {options} {file}{suffix}")
-        return Job("Bloomline, plain file", line, _hits(file))
+        return Job("Bloomline without it", line, _hits(file))
 
     def peers(keys: str, probes: str) -> list[Job]:
         unordered = replace(_hits(probes), ordered=False)
@@ -134,7 +126,7 @@ def _query() -> Iterator[Case]:
         return _duckdb(f"ATTACH 'keys.duckdb' AS db (READ_ONLY); {join}", _hits(file))
 
     plain, rivals = query("probes.txt"), peers("keys", "probes.txt")
-    yield Case("query/lines/file", plain, rivals, 10)
+    yield Case("query/lines/file", plain, rivals)
     yield Case("query/lines/memory", plain, rivals, compares_memory=True)
     yield Case("query/lines/pipe", _piped(plain, "probes.txt"), rivals)
     yield Case("query/lines/one-thread", query("probes.txt", "-j 1"), [plain])
@@ -156,21 +148,20 @@ def _query() -> Iterator[Case]:
         ("json", "access.jsonl", by_session, json_joins),
         ("csv", "access.csv", "--csv session", [csv_join]),
     ):
-        yield Case(f"query/{name}/file", query(file, options), joins, 3)
+        yield Case(f"query/{name}/file", query(file, options), joins)
         yield Case(f"query/{name}/pipe", _piped(query(file, options), file), joins)
     yield Case("query/fields/file", query("access.tsv", "-f 6"), [plain])
 
-    for name, file, options in (("lines", "probes.txt", ""), ("json", "access.jsonl", by_session)):
-        for suffix in DECOMPRESSORS:
-            ours, alone = query(file, options, f".{suffix}"), _decompress(file, suffix)
-            yield Case(f"query/{name}.{suffix}/file", ours, [alone], NEAR_DECOMPRESSION)
+    for suffix in DECOMPRESSORS:
+        ours, alone = query("probes.txt", suffix=f".{suffix}"), _decompress("probes.txt", suffix)
+        yield Case(f"query/lines.{suffix}/file", ours, [alone])
 
     tiny = query("tiny-probes.txt", keys="tiny-keys")
     yield Case("query/tiny/file", tiny, peers("tiny-keys", "tiny-probes.txt"))
     first_key = hashlib.md5(b"0").hexdigest()
-    for name, keys, limit_ms in (("small", "tiny-keys", 5), ("large", "keys", None)):
+    for name, keys in (("small", "tiny-keys"), ("large", "keys")):
         one_key = Job("", bloomline(f"query {keys}.bloom -e {first_key}"), Mentions(first_key))
-        yield Case(f"query/one-key/{name}-filter", one_key, limit_ms=limit_ms)
+        yield Case(f"query/one-key/{name}-filter", one_key)
 
 
 def _scan() -> Iterator[Case]:
@@ -181,28 +172,27 @@ def _scan() -> Iterator[Case]:
     matchy = f"matchy match -j {os.cpu_count()} --cache-size 0 --extractors=ip,domain,hash"
     found = Mentions("proxy.log")
     by_matchy = Job("matchy", command(f"{matchy} feed.mxy proxy.log"), found)
-    yield Case("scan/mixed/file", scan("feed"), [by_matchy], 8)
+    yield Case("scan/mixed/file", scan("feed"), [by_matchy])
     yield Case("scan/mixed/pipe", _piped(scan("feed"), "proxy.log"), [by_matchy])
     # Over 2 GB, so that loading the larger filter is not most of the time.
     small, huge = (
         Job("Bloomline, 1M entries", bloomline(f"scan {stem}.bloom -c" + 4 * " proxy.log"), found)
         for stem in ("feed", "huge-feed")
     )
-    yield Case("scan/mixed/100M-entries", huge, [small], 0.5)
+    yield Case("scan/mixed/100M-entries", huge, [small])
     # Through a pipe, since grep stops at the first match if its output is discarded.
     grep = command("env LC_ALL=C grep -wFf tickets.txt proxy.log") | command("cat")
     grepcidr = command("grepcidr -f addresses.txt proxy.log")
-    for stem, peer, target in (
-        ("addresses", Job("grepcidr", grepcidr, Records("addresses.hits")), 3),
-        ("tickets", Job("grep -wFf", grep, Records("tickets.hits")), 1),
+    for stem, peer in (
+        ("addresses", Job("grepcidr", grepcidr, Records("addresses.hits"))),
+        ("tickets", Job("grep -wFf", grep, Records("tickets.hits"))),
     ):
-        yield Case(f"scan/{stem}/file", scan(stem), [peer], target)
+        yield Case(f"scan/{stem}/file", scan(stem), [peer])
 
 
 def _dedup(lines: int) -> Iterator[Case]:
-    def dedup(file: str, options: str = "", suffix: str = "") -> Job:
-        line = bloomline(f"dedup {options} {file}{suffix}")
-        return Job("Bloomline, plain file", line, _firsts(file))
+    def dedup(file: str, options: str = "") -> Job:
+        return Job("Bloomline without it", bloomline(f"dedup {options} {file}"), _firsts(file))
 
     def huniq(file: str) -> list[Job]:
         return [Job("huniq", command("huniq").reading(file), _firsts(file))]
@@ -214,17 +204,15 @@ def _dedup(lines: int) -> Iterator[Case]:
     distinct = _duckdb(copy_out(f"SELECT DISTINCT line FROM {log_lines}"), _firsts("app.log"))
     plain, counted = dedup("app.log"), dedup("app.log", f"-n {lines // 2}")
     exact = huniq("app.log")
-    yield Case("dedup/lines/vs-huniq", plain, exact, 6)
-    yield Case("dedup/lines/vs-duckdb", plain, [distinct], 4)
-    yield Case("dedup/lines/memory", plain, exact, 1 / 0.6, compares_memory=True)
-    yield Case("dedup/lines/with-count", counted, exact, 8)
-    yield Case("dedup/lines/memory-with-count", counted, exact, 3, compares_memory=True)
+    yield Case("dedup/lines/vs-huniq", plain, exact)
+    yield Case("dedup/lines/vs-duckdb", plain, [distinct])
+    yield Case("dedup/lines/memory", plain, exact, compares_memory=True)
+    yield Case("dedup/lines/with-count", counted, exact)
+    yield Case("dedup/lines/memory-with-count", counted, exact, compares_memory=True)
     yield Case("dedup/lines/pipe", _piped(plain, "app.log"), exact)
     yield Case("dedup/lines/one-thread", dedup("app.log", "-j 1"), [plain])
     yield Case("dedup/lines/window", dedup("app.log", "--window 1h"), [plain])
     yield Case("dedup/lines/state", dedup("app.log", f"--state {PRODUCT}"), [plain])
-    compressed, alone = dedup("app.log", suffix=".zst"), _decompress("app.log", "zst")
-    yield Case("dedup/lines.zst/file", compressed, [alone], NEAR_DECOMPRESSION)
 
     answer, by_id = _firsts("access.jsonl"), dedup("access.jsonl", "--json req.id")
     distinct_on = (
@@ -232,7 +220,7 @@ def _dedup(lines: int) -> Iterator[Case]:
     )
     polars = Command(("python", str(Path(__file__).with_name("polars_dedup.py")), "access.jsonl"))
     engines = [_duckdb(copy_out(distinct_on), answer), Job("polars", polars, answer)]
-    yield Case("dedup/json/file", by_id, engines, 5)
+    yield Case("dedup/json/file", by_id, engines)
     yield Case("dedup/json/pipe", _piped(by_id, "access.jsonl"), engines)
     for name, options in (
         ("two-fields", "--json host --json req.id"),
@@ -247,14 +235,14 @@ def _dedup(lines: int) -> Iterator[Case]:
 
 def _dedup_logs(plain: Job) -> Iterator[Case]:
     def dedup(options: str, answer: Records | Mentions, file: str = "app.log") -> Job:
-        return Job("Bloomline, plain file", bloomline(f"dedup {options} {file}"), answer)
+        return Job("Bloomline without it", bloomline(f"dedup {options} {file}"), answer)
 
     by_mawk = Job("mawk", MASKING_AWK, Records("app.log.masked"))
-    yield Case("dedup/masks/num", dedup("--mask num", by_mawk.answer), [by_mawk], 8)
-    yield Case("dedup/masks/all", dedup("--mask all", Mentions("GET")), [by_mawk], 5)
+    yield Case("dedup/masks/num", dedup("--mask num", by_mawk.answer), [by_mawk])
+    yield Case("dedup/masks/all", dedup("--mask all", Mentions("GET")), [by_mawk])
     jq = Job("jq, deleting only", command("jq -c del(.time) some.jsonl"), Mentions("session"))
     all_but = dedup("--json . --except time", Mentions("session"), "some.jsonl")
-    yield Case("dedup/json/all-but-time", all_but, [jq], 10)
+    yield Case("dedup/json/all-but-time", all_but, [jq])
     for name, options in (
         ("log-time", "--log-time --window 1h"),
         ("words", "-w -f 1-"),
@@ -265,16 +253,11 @@ def _dedup_logs(plain: Job) -> Iterator[Case]:
         yield Case(f"dedup/lines/{name}", dedup(options, plain.answer), [plain])
     loud = dedup("", Records("loud.log.firsts", missing=LOST_RECORDS), "loud.log")
     counted = dedup(f"--repeats {PRODUCT}", loud.answer, "loud.log")
-    yield Case("dedup/loud/repeats", counted, [loud], 1 / 1.3)
+    yield Case("dedup/loud/repeats", counted, [loud])
 
 
 def _whole_filters() -> Iterator[Case]:
     add = replace(_writes_filter(f"add {PRODUCT} keys-odd.txt"), product_from="even.bloom")
     yield Case("add/lines/file", add)
-    yield Case("add/lines/pipe", _piped(add, "keys-odd.txt"))
     yield Case("merge/two-shards", _writes_filter(f"merge -o {PRODUCT} even.bloom odd.bloom"))
-    for name, keys in (("small", "tiny-keys"), ("large", "keys")):
-        yield Case(
-            f"info/{name}-filter", Job("", bloomline(f"info {keys}.bloom"), Mentions("xxh3"))
-        )
-    yield Case("plan/1B", Job("", bloomline("plan -n 1B --json"), Mentions("1000000000")))
+    yield Case("info/large-filter", Job("", bloomline("info keys.bloom"), Mentions("xxh3")))

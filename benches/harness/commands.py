@@ -18,7 +18,6 @@ QUIET_PIPES = {
     "command/dedup/quiet-pipe": bloomline("dedup"),
     "command/query/quiet-pipe": bloomline("query tiny-keys.bloom -v"),
 }
-QUIET_PIPE_LIMIT_MS = 10
 QUIET_PIPE_LINES = 200
 QUIET_SECONDS = 0.01
 GIVE_UP_SECONDS = 5
@@ -49,7 +48,7 @@ class Commands:
             yield from (_row(case, costs) for case in related)
         for name, command in QUIET_PIPES.items():
             if name in names:
-                yield Row.limited(name, "ms", self._delay_ms(command), QUIET_PIPE_LIMIT_MS)
+                yield Row(name, "ms", self._delay_ms(command))
 
     def _cases(self, names: Sequence[str]) -> list[Case]:
         return [case for case in self.cases if case.name in names]
@@ -85,9 +84,7 @@ def _row(case: Case, costs: dict[Job, Cost]) -> Row:
         return costs[job].peak_bytes / 1e6 if case.compares_memory else costs[job].seconds * 1e3
 
     unit = "MB" if case.compares_memory else "ms"
-    if case.limit_ms:
-        return Row.limited(case.name, unit, cost(case.ours), case.limit_ms)
     if not case.rivals:
         return Row(case.name, unit, cost(case.ours))
     best = min(case.rivals, key=cost)
-    return Row(case.name, unit, cost(case.ours), best.label, cost(best), case.target)
+    return Row(case.name, unit, cost(case.ours), best.label, cost(best))

@@ -29,12 +29,14 @@ CREATE MACRO route(e) AS
     pick(e, 3, ['/api/orders/', '/u/', '/static/img/', '/search?q=']) || draw(e, 4, 200000);
 CREATE MACRO status(e) AS pick(e, 5, [200, 200, 200, 200, 204, 301, 404, 500]);
 CREATE MACRO request(e) AS printf('%016x', hash(e::BIGINT));
-CREATE MACRO dotted(n) AS concat_ws('.', 11 + n // 16777216, n // 65536 % 256, n // 256 % 256, n % 256);
+CREATE MACRO dotted(n) AS
+    concat_ws('.', 11 + n // 16777216, n // 65536 % 256, n // 256 % 256, n % 256);
 CREATE MACRO address(n) AS dotted(n::BIGINT * 2654435761 % 1073741824);
 CREATE MACRO site(n) AS
     pick(n, 1, ['cdn', 'mail', 'login']) || '.' || left(md5(n::TEXT), 5) || n
     || pick(n, 2, ['.com', '.net', '.org']);
-CREATE MACRO entry(n) AS CASE n % 3 WHEN 0 THEN address(n) WHEN 1 THEN site(n) ELSE sha256(n::TEXT) END;
+CREATE MACRO entry(n) AS
+    CASE n % 3 WHEN 0 THEN address(n) WHEN 1 THEN site(n) ELSE sha256(n::TEXT) END;
 CREATE MACRO ticket(n) AS 'req-2027-' || printf('%012x', hash(n::BIGINT) >> 16);
 """
 
@@ -153,10 +155,9 @@ def _printing_recipes(lines: int) -> dict[str, Command]:
         with_hits(name, f"SELECT {columns} FROM {events(records)}", "e", options)
         recipes[f"{name}.firsts"] = generate(f"SELECT {columns} FROM {firsts(records)}", options)
 
-    for name in ("keys.txt", "probes.txt", "app.log", "access.jsonl"):
-        recipes[f"{name}.gz"] = command(f"gzip -c {name}")
-        recipes[f"{name}.zst"] = command(f"zstd -qc {name}")
     return recipes | {
+        "probes.txt.gz": command("gzip -c probes.txt"),
+        "probes.txt.zst": command("zstd -qc probes.txt"),
         "keys.jsonl": generate(
             f"SELECT to_json({{'n': i, 'user': {{'id': md5(i::TEXT)}}}}) FROM range({lines}) t(i)"
         ),
@@ -171,8 +172,6 @@ def _printing_recipes(lines: int) -> dict[str, Command]:
             f" FROM range({lines}) t(i))"
         ),
         "loud.log.firsts": Command(("mawk", "!s[$0]++", "loud.log")),
-        "keys.nul": command(r"tr '\n' '\0'").reading("keys.txt"),
-        "keys.utf16": command("iconv -f UTF-8 -t UTF-16").reading("keys.txt"),
         "keys-even.txt": command("sed -n 2~2p keys.txt"),
         "keys-odd.txt": command("sed -n 1~2p keys.txt"),
     }

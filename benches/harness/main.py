@@ -1,17 +1,17 @@
-"""Times Bloomline beside its peers, and prints each ratio with its target."""
+"""Times Bloomline beside its peers, and prints each ratio."""
 
 import argparse
 import subprocess
 import sys
 from collections.abc import Sequence
 
-from . import python_package, report
+from . import report
 from .commands import Commands
-from .library import Library
-from .rows import BenchmarkError, Group, Row, console_header, console_line, tally
+from .reporters import Library, PythonPackage
+from .rows import COLUMNS, BenchmarkError, Group, Row, aligned
 from .streams import Streams
 
-GROUP_NAMES = (Library.name, Commands.name, Streams.name, python_package.NAME)
+GROUP_NAMES = (Library.name, Commands.name, Streams.name, PythonPackage.name)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,8 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if not 0 < arguments.scale <= 1:
         parser.error("--scale must be above 0 and at most 1")
-    if arguments.write and arguments.scale != 1:
-        parser.error("--write publishes full-scale figures only")
+    if arguments.write and (arguments.scale != 1 or set(arguments.patterns) - set(GROUP_NAMES)):
+        parser.error("--write publishes only whole groups, at full scale")
     return arguments
 
 
@@ -52,38 +52,28 @@ def select(group: Group, patterns: Sequence[str]) -> list[str]:
 
 def run(arguments: argparse.Namespace) -> None:
     patterns = arguments.patterns or GROUP_NAMES
-    groups: list[Group] = [kind(arguments.scale) for kind in (Library, Commands, Streams)]
+    kinds = (Library, Commands, Streams, PythonPackage)
+    groups: list[Group] = [kind(arguments.scale) for kind in kinds]
     selection = [(group, names) for group in groups if (names := select(group, patterns))]
-    with_python = python_package.NAME in patterns
-    if not selection and not with_python:
+    if not selection:
         raise BenchmarkError("no case matches; --list prints their names")
     if arguments.list:
-        listed = [name for _, names in selection for name in names]
-        print(*listed, *[python_package.NAME] * with_python, sep="\n")
+        print(*(name for _, names in selection for name in names), sep="\n")
         return
 
     for group, names in selection:
         group.prepare(names)
-    if with_python:
-        python_package.prepare()
     if arguments.prepare:
         return
 
+    print(aligned(COLUMNS))
     for group, names in selection:
-        width = max(map(len, names))
-        print(console_header(width))
         rows: list[Row] = []
         for row in group.run(names):
-            print(console_line(row, width), flush=True)
+            print(row, flush=True)
             rows.append(row)
-        print(tally(rows), end="\n\n")
         if arguments.write:
-            report.publish_rows(group, rows)
-    if with_python:
-        table = python_package.run(arguments.scale)
-        print(table)
-        if arguments.write:
-            report.publish_table(python_package.NAME, table)
+            report.publish(group.name, rows)
 
 
 def main() -> None:

@@ -4,37 +4,8 @@ import math
 from collections.abc import Mapping
 from html import escape
 
+from .published import HEADLINES
 from .rows import Row, times
-
-# Chosen by what users do most, whether we win or lose.
-HEADLINES = {
-    "Library, default rate of 1e-6, against the fastest layout": {
-        "library/insert/200M/u64/1e-6-parallel": "Insert 200M integers, all cores",
-        "library/query/200M/u64/1e-6-parallel": "Query 200M integers, all cores",
-        "library/insert/200M/u64/1e-6-fastest": "Insert 200M integers, one thread",
-        "library/query/200M/u64/1e-6-fastest": "Query 200M integers, one thread",
-        "library/insert/200M/36B/1e-6-fastest": "Insert 200M strings, one thread",
-        "library/query/200M/36B/1e-6-fastest": "Query 200M strings, one thread",
-        "library/query/100k/u64/1e-6-fastest": "Query integers in cache",
-        "library/query/100k/36B/1e-6-fastest": "Query strings in cache",
-    },
-    "Library, 1% rate": {
-        "library/bulk-load/1B/u64/parallel": "Load 1B integers, all cores",
-        "library/insert/400M/u64/batch": "Insert 400M integers, one thread",
-        "library/query/400M/u64/batch": "Query 400M integers, one thread",
-        "library/query/100k/u64/batch": "Query integers in cache",
-        "library/query/100k/u64/single-vs-fastbloom": "Single queries in cache",
-        "library/query/100k/u64/single-vs-sbbf": "Single queries in cache",
-    },
-    "Command": {
-        "command/build/lines/file": "build, 10M lines",
-        "command/query/lines/file": "query, 10M lines",
-        "command/query/json/file": "query by JSON field",
-        "command/query/csv/file": "query by CSV column",
-        "command/dedup/lines/vs-huniq": "dedup, 10M log lines",
-        "command/dedup/json/file": "dedup by JSON field",
-    },
-}
 
 WIDTH, LINE_HEIGHT, MARGIN, TOP = 820, 24, 20, 72
 PEER_LEFT, AXIS_LEFT, AXIS_RIGHT = 270, 440, 750

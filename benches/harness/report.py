@@ -1,51 +1,60 @@
-"""Rewrites the generated sections of docs/benchmarks.md, and the headline plot."""
+"""Rewrites the results file, the tables of docs/benchmarks.md, and the headline plot."""
 
 import json
 import os
 import platform
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from . import plot
-from .rows import BenchmarkError, Group, Row, markdown_table, tally
+from .published import TABLES
+from .rows import BenchmarkError, Row, figure, times
 from .tools import ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 PLOT = ROOT / "docs" / "benchmarks.svg"
-# The published rows, so that a partial run can keep the others.
 RESULTS = ROOT / "benches" / "results.jsonl"
 
 
-def publish_rows(group: Group, fresh: Sequence[Row]) -> None:
-    here = _machine()
-    results = _load() | {row.name: (row, here) for row in fresh}
-    own = [results[name] for name in group.names() if name in results]
-    others = [result for name, result in results.items() if not name.startswith(f"{group.name}/")]
-    everything = sorted(others + own, key=lambda result: result[0].name.split("/")[0])
-    RESULTS.write_text(
-        "".join(json.dumps(asdict(row) | {"machine": on}) + "\n" for row, on in everything)
+def publish(group: str, fresh: Sequence[Row]) -> None:
+    """Replaces every row of one group."""
+    stored = map(json.loads, RESULTS.read_text().splitlines())
+    results = [result for result in stored if not result["name"].startswith(f"{group}/")]
+    machine = _machine()
+    results += (asdict(row) | {"machine": machine} for row in fresh)
+    RESULTS.write_text("".join(json.dumps(result) + "\n" for result in results))
+
+    machines = dict.fromkeys([result.pop("machine") for result in results])
+    rows = {result["name"]: Row(**result) for result in results}
+    _replace_section("machine", f"Measured on {' and on '.join(machines)}.")
+    for section, lines in TABLES.items():
+        if all(name.startswith(f"{group}/") for names in lines.values() for name in names):
+            _replace_section(section, _table(lines, rows))
+    PLOT.write_text(plot.headline(rows))
+
+
+def _table(lines: Mapping[str, Sequence[str]], rows: Mapping[str, Row]) -> str:
+    """Leaves out a column that is empty."""
+    titles = ("Case", "Bloomline", "Peer", "Ratio", "Peer on huge pages")
+    rules = ("---", "--:", "---", "--:", "--:")
+    body = [(label, *_cells([rows[name] for name in names])) for label, names in lines.items()]
+    columns = [column for column in zip(titles, rules, *body, strict=True) if any(column[2:])]
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def _cells(rows: Sequence[Row]) -> tuple[str, ...]:
+    def joined(texts: Iterable[str]) -> str:
+        return " / ".join(filter(None, texts))
+
+    return (
+        f"{joined(figure(row.ours) for row in rows)} {rows[0].unit}",
+        joined(dict.fromkeys(row.peer for row in rows)),
+        joined(times(row.ratio(row.theirs)) for row in rows),
+        joined(times(row.ratio(row.theirs_on_huge_pages)) for row in rows),
     )
-
-    rows = [row for row, _ in own]
-    machines = " and on ".join(dict.fromkeys(on for _, on in own))
-    _replace_section(group.name, f"Measured on {machines}. {tally(rows)}\n\n{markdown_table(rows)}")
-    PLOT.write_text(plot.headline({row.name: row for row, _ in everything}))
-
-
-def publish_table(section: str, table: str) -> None:
-    _replace_section(section, f"Measured on {_machine()}.\n\n{table}")
-
-
-def _load() -> dict[str, tuple[Row, str]]:
-    results = {}
-    for line in RESULTS.read_text().splitlines():
-        fields = json.loads(line)
-        machine = fields.pop("machine")
-        results[fields["name"]] = (Row(**fields), machine)
-    return results
 
 
 def _replace_section(name: str, text: str) -> None:

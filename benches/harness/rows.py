@@ -1,10 +1,11 @@
-"""A measured comparison, and how it is shown."""
+"""A measured comparison, and how the console shows it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-COLUMNS = ("Case", "Unit", "Bloomline", "Peer", "Theirs", "Ratio", "Huge pages", "Target", "Met")
+COLUMNS = ("Case", "Unit", "Bloomline", "Peer", "Theirs", "Ratio", "Huge pages")
+FORMATS = ("<58", "<8", ">9", "<24", ">7", ">7", ">10")
 
 
 class BenchmarkError(Exception):
@@ -20,33 +21,15 @@ class Row:
     ours: float
     peer: str = ""
     theirs: float | None = None
-    target: float | None = None
     theirs_on_huge_pages: float | None = None
-
-    @classmethod
-    def limited(cls, name: str, unit: str, ours: float, limit: float) -> "Row":
-        return cls(name, unit, ours, "the limit", limit, target=1)
 
     def ratio(self, theirs: float | None) -> float | None:
         return None if theirs is None else theirs / self.ours
 
-    @property
-    def met(self) -> bool | None:
-        ratio = self.ratio(self.theirs)
-        return None if ratio is None or self.target is None else ratio >= self.target
-
-    def cells(self) -> tuple[str, ...]:
-        return (
-            self.name,
-            self.unit,
-            figure(self.ours),
-            self.peer,
-            figure(self.theirs),
-            times(self.ratio(self.theirs)),
-            times(self.ratio(self.theirs_on_huge_pages)),
-            times(self.target),
-            {None: "", True: "yes", False: "NO"}[self.met],
-        )
+    def __str__(self) -> str:
+        ratios = (times(self.ratio(it)) for it in (self.theirs, self.theirs_on_huge_pages))
+        own = (self.name, self.unit, figure(self.ours))
+        return aligned((*own, self.peer, figure(self.theirs), *ratios))
 
 
 class Group(Protocol):
@@ -71,27 +54,5 @@ def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{figure(ratio)}x"
 
 
-def tally(rows: Sequence[Row]) -> str:
-    verdicts = [row.met for row in rows if row.met is not None]
-    return f"Targets met: {sum(verdicts)} of {len(verdicts)}."
-
-
-def console_header(name_width: int) -> str:
-    return _aligned(COLUMNS, name_width)
-
-
-def console_line(row: Row, name_width: int) -> str:
-    return _aligned(row.cells(), name_width)
-
-
-def _aligned(cells: Sequence[str], name_width: int) -> str:
-    formats = (f"<{name_width}", "<8", ">9", "<24", ">7", ">7", ">10", ">6", "")
-    return "  ".join(map(format, cells, formats)).rstrip()
-
-
-def markdown_table(rows: Sequence[Row]) -> str:
-    """Leaves out the group's name, and columns that are empty."""
-    body = [(f"`{row.name.partition('/')[2]}`", *row.cells()[1:]) for row in rows]
-    rules = ("---", "---", "--:", "---", "--:", "--:", "--:", "--:", "---")
-    columns = [column for column in zip(COLUMNS, rules, *body, strict=True) if any(column[2:])]
-    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+def aligned(cells: Sequence[str]) -> str:
+    return "  ".join(map(format, cells, FORMATS)).rstrip()

@@ -1,4 +1,4 @@
-//! Compiles the C++ contenders for this very CPU.
+//! Compiles the C++ contender for this very CPU.
 
 fn main() {
     println!("cargo::rerun-if-changed=native");
@@ -14,6 +14,6 @@ fn main() {
         .flag("-march=native")
         .define("NDEBUG", None)
         .flags(["-isystem", &boost])
-        .files(["native/boost.cpp", "native/floor.cpp"])
+        .file("native/boost.cpp")
         .compile("native");
 }

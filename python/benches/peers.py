@@ -1,18 +1,10 @@
-"""Times the package against abloom, the Rust library and Spark's own filter.
-
-    pip install --group python/pyproject.toml:bench ./python
-    python python/benches/peers.py [--markdown] [--tables columns single dedup spark]
-
-Each figure is the best of several runs. Half of the queries are present.
-"""
+"""Times the package beside its peers, and prints one JSON object per row for `benches/run`."""
 
 import argparse
-import math
+import json
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import product
 from pathlib import Path
@@ -24,16 +16,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-import bloomline
+from bloomline import BloomFilter, CompactFilter, Deduper
+from timing import STRING_BYTES, Row, Times, best, both_rows, least, make_keys, row, seconds
 
-Row = list[str]
-Times = tuple[float, float]
-Columns = tuple[Any, Any]
 Maker = Callable[[int, float], Any]
 Timer = Callable[[Maker, Any, Any], Times]
 
-RATE = 0.01
-STRING_BYTES = 36
+RATE = 1e-6
 MANIFEST = Path(__file__).parents[1] / "reference/Cargo.toml"
 
 
@@ -53,52 +42,28 @@ def tenth_null(values: Any) -> Any:
 CONTAINERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "int64": {
         "list": np.ndarray.tolist,
-        "NumPy": lambda values: values,
-        "NumPy, strided": lambda values: np.repeat(values, 2)[::2],
-        "Arrow": pa.array,
-        "Arrow, chunked": lambda values: chunked(pa.array(values)),
-        "Arrow, 10% null": tenth_null,
-        "pandas Int64": partial(pd.Series, dtype="Int64"),
+        "numpy": lambda values: values,
+        "arrow": pa.array,
+        "arrow-chunked": lambda values: chunked(pa.array(values)),
+        "arrow-nulls": tenth_null,
+        "pandas": partial(pd.Series, dtype="Int64"),
         "polars": pl.Series,
     },
-    "int32": {"NumPy": lambda values: values},
     "str": {
         "list": lambda values: arrow_text(values).to_pylist(),
-        "NumPy S": lambda values: values,
-        "NumPy U": lambda values: values.view(np.uint8).astype(np.uint32).view(f"U{STRING_BYTES}"),
-        "Arrow": arrow_text,
-        "Arrow, chunked": lambda values: chunked(arrow_text(values)),
-        "Arrow, 10% null": lambda values: tenth_null(values).cast(pa.string()),
-        "pandas str": lambda values: arrow_text(values).to_pandas(),
+        "numpy": lambda values: values.view(np.uint8).astype(np.uint32).view(f"U{STRING_BYTES}"),
+        "arrow": arrow_text,
+        "arrow-chunked": lambda values: chunked(arrow_text(values)),
+        "arrow-nulls": lambda values: tenth_null(values).cast(pa.string()),
+        "pandas": lambda values: arrow_text(values).to_pandas(),
         "polars": lambda values: pl.Series(arrow_text(values)),
     },
 }
 
 
-def make_keys(key_type: str, count: int) -> Columns:
-    """Random keys, and queries of which a random half are among them."""
-    rng = np.random.default_rng(1)
-    pool: Any
-    if key_type == "str":
-        letters = rng.integers(ord("a"), ord("z"), 2 * count * STRING_BYTES, dtype=np.uint8)
-        pool = letters.view(f"S{STRING_BYTES}")
-    else:
-        pool = rng.integers(0, np.iinfo(key_type).max, 2 * count).astype(key_type)
-    return pool[:count], np.where(rng.random(count) < 0.5, pool[:count], pool[count:])
-
-
-def seconds(call: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - start
-
-
-def best(runs: int, run: Callable[[], Times]) -> Times:
-    return reduce(least, (run() for _ in range(runs)))
-
-
-def run_count(count: int) -> int:
-    return max(2, min(200, 20_000_000 // count))
+def sizes(scale: float, *labels: str) -> list[tuple[str, int]]:
+    counts = (int(label[:-1]) * {"k": 1_000, "M": 1_000_000}[label[-1]] for label in labels)
+    return list(zip(labels, (max(1_000, round(it * scale)) for it in counts), strict=True))
 
 
 def time_column(make: Maker, keys: Any, queries: Any) -> Times:
@@ -125,163 +90,148 @@ def time_singly(make: Maker, keys: Any, queries: Any) -> Times:
     return seconds(add), seconds(ask)
 
 
-@contextmanager
-def rust_timer(key_type: str, columns: Columns, runs: int) -> Iterator[Callable[[], Times]]:
-    """Times the library's parallel batch calls on a plain array of the same keys."""
+def time_rust(key_type: str, columns: tuple[Any, Any]) -> Times:
+    """The library's parallel batch calls on a plain array of the same keys."""
     layout = str(STRING_BYTES) if key_type == "str" else key_type
     cargo = ["cargo", "run", "--quiet", "--release", f"--manifest-path={MANIFEST}"]
     with tempfile.TemporaryDirectory() as folder:
         files = [f"{folder}/keys", f"{folder}/queries"]
         for column, file in zip(columns, files, strict=True):
             column.tofile(file)
-
-        def run() -> Times:
-            output = subprocess.check_output([*cargo, "time", str(RATE), str(runs), layout, *files])
-            insert, query = map(float, output.split())
-            return insert, query
-
-        yield run
+        output = subprocess.check_output([*cargo, "time", str(RATE), "9", layout, *files])
+    insert, query = map(float, output.split())
+    return insert, query
 
 
-def least(first: Times, second: Times) -> Times:
-    return min(first[0], second[0]), min(first[1], second[1])
+def against_abloom(
+    key_type: str, columns: tuple[Any, Any], ours: Timer, theirs: Timer
+) -> list[Times]:
+    """Our time on lists, and abloom's in its better mode.
 
-
-def per_key(times: Times, count: int) -> str:
-    return " / ".join(f"{it / count * 1e9:.1f}" for it in times)
-
-
-def ratio(above: Times, below: Times) -> str:
-    return " / ".join(f"{a / b:.2f}" for a, b in zip(above, below, strict=True))
-
-
-def against_abloom(key_type: str, columns: Columns, ours: Timer, theirs: Timer) -> list[Times]:
-    """Our time on lists, abloom's in its better mode, and abloom's on the same objects again.
-
-    A string remembers its Python hash, which abloom uses, so each round makes new objects.
+    A string remembers its Python hash, which abloom uses, so each run gets new objects.
     """
-    to_list = CONTAINERS["str" if key_type == "str" else "int64"]["list"]
-    rounds = []
-    for _ in range(run_count(len(columns[0]))):
-        objects = [to_list(column) for column in columns]
-        own = ours(bloomline.BloomFilter, *objects)
-        portable = theirs(partial(abloom.BloomFilter, serializable=True), *objects)
-        first, again = (theirs(abloom.BloomFilter, *objects) for _ in range(2))
-        rounds.append([own, least(portable, first), again])
-    return [reduce(least, times) for times in zip(*rounds, strict=True)]
+
+    def on_lists(timer: Timer, make: Maker) -> Callable[[], Times]:
+        return lambda: timer(make, *map(CONTAINERS[key_type]["list"], columns))
+
+    modes = (abloom.BloomFilter, partial(abloom.BloomFilter, serializable=True))
+    runs = [on_lists(ours, BloomFilter), *(on_lists(theirs, mode) for mode in modes)]
+    own, *peers = best(len(columns[0]), *runs)
+    return [own, reduce(least, peers)]
 
 
-def column_rows(options: argparse.Namespace) -> Iterator[Row]:
-    yield ["Keys", "Input", "ns/key, insert / query", "Speed over abloom", "Time over Rust"]
-    for count, key_type in product(options.keys, options.types):
-        columns, runs = make_keys(key_type, count), 2 * run_count(count)
-        label = f"{count:,} {key_type}"
-        ours, peer, again = against_abloom(key_type, columns, time_column, time_abloom)
-        yield [label, "abloom, list", per_key(peer, count), "", ""]
-        if key_type == "str":
-            yield [label, "abloom, hashes cached", per_key(again, count), ratio(peer, again), ""]
-        with rust_timer(key_type, columns, runs) as time_rust:
-            rust = time_rust()
-            yield [label, "Rust", per_key(rust, count), ratio(peer, rust), ""]
-            for name, convert in CONTAINERS[key_type].items():
-                if name != "list":
-                    # Rust again beside each, so that a slow spell of the machine falls on both.
-                    run = partial(time_column, bloomline.BloomFilter, *map(convert, columns))
-                    before, rust = best(runs // 2, run), time_rust()
-                    ours = least(before, best(runs // 2, run))
-                yield [label, name, per_key(ours, count), ratio(peer, ours), ratio(ours, rust)]
+def column_rows(scale: float) -> Iterator[Row]:
+    for (size, count), key_type in product(sizes(scale, "10k", "10M"), CONTAINERS):
+        case, columns = f"{size}/{key_type}", make_keys(key_type, count)
+        on_list, peer = against_abloom(key_type, columns, time_column, time_abloom)
+        yield from both_rows(f"{case}/list", count, on_list, "abloom", peer)
+        runs = {
+            name: partial(time_column, BloomFilter, *map(convert, columns))
+            for name, convert in CONTAINERS[key_type].items()
+            if name != "list"
+        }
+        rust = time_rust(key_type, columns)
+        for name, ours in zip(runs, best(count // 3, *runs.values()), strict=True):
+            yield from both_rows(f"{case}/{name}", count, ours, "abloom, on a list", peer)
+            yield from both_rows(f"{case}/{name}-vs-rust", count, ours, "Bloomline in Rust", rust)
 
 
-def single_rows(options: argparse.Namespace) -> Iterator[Row]:
-    yield ["Keys", "ns per `add` / `in`", "abloom", "Speed over abloom", "The same, objects reused"]
-    for count, key_type in product(options.keys, options.types):
-        if key_type != "int32":
-            columns = make_keys(key_type, count)
-            ours, peer, again = against_abloom(key_type, columns, time_singly, time_singly)
-            times = [per_key(ours, count), per_key(peer, count)]
-            yield [f"{count:,} {key_type}", *times, ratio(peer, ours), ratio(again, ours)]
+def single_rows(scale: float) -> Iterator[Row]:
+    for (size, count), key_type in product(sizes(scale, "10k", "10M"), CONTAINERS):
+        ours, peer = against_abloom(key_type, make_keys(key_type, count), time_singly, time_singly)
+        yield from both_rows(f"{size}/{key_type}", count, ours, "abloom", peer)
 
 
-def dedup_rows(options: argparse.Namespace) -> Iterator[Row]:
-    yield ["Keys", "ns per `add`", "`in`", "`first_seen` of one key", "A `set`'s `in` and `add`"]
-
+def dedup_rows(scale: float) -> Iterator[Row]:
     def each(call: Callable[[Any], object], keys: list[Any]) -> float:
         def run() -> None:
             for key in keys:
                 call(key)
 
-        return seconds(run) / len(keys) * 1e9
+        return seconds(run)
 
-    for count in options.dedup_keys:
-        keys = CONTAINERS["str"]["list"](make_keys("str", count)[0])
-        deduper, exact = bloomline.Deduper(), set[str]()
-        times = [each(deduper.add, keys), each(deduper.__contains__, keys)]
-        times.append(each(bloomline.Deduper().first_seen, [[key] for key in keys]))
-        times.append(each(exact.__contains__, keys) + each(exact.add, keys))
-        yield [f"{count:,} str", *(f"{it:.0f}" for it in times)]
+    for size, count in sizes(scale, "100k", "3M"):
+        keys, exact = CONTAINERS["str"]["list"](make_keys("str", count)[0]), set[str]()
+        peer = each(exact.__contains__, keys) + each(exact.add, keys)
+        yield row(f"{size}/add", count, each(Deduper().add, keys), "a `set`", peer)
+        one_key = each(Deduper().first_seen, [[key] for key in keys])
+        yield row(f"{size}/one-key", count, one_key, "a `set`", peer)
+        yield row(f"{size}/column", count, seconds(Deduper().first_seen, keys), "a `set`", peer)
 
 
-def spark_rows(options: argparse.Namespace) -> Iterator[Row]:
+def compact_rows(scale: float) -> Iterator[Row]:
+    def run(kind: type[BloomFilter], keys: Any, queries: Any) -> Times:
+        return seconds(kind.from_keys, keys), seconds(kind.from_keys(keys).contains_many, queries)
+
+    for size, count in sizes(scale, "10k", "10M"):
+        columns = make_keys("int64", count)
+        runs = (partial(run, kind, *columns) for kind in (CompactFilter, BloomFilter))
+        ours, plain = best(count, *runs)
+        yield from both_rows(f"{size}/int64", count, ours, "`BloomFilter.from_keys`", plain)
+
+
+def scan_rows(scale: float) -> Iterator[Row]:
+    """50,000 domains, and lines of which one in a thousand mentions one."""
+    names = [f"{key[:12].decode()}.example" for key in make_keys("str", 100_000)[0]]
+    listed, others = names[:50_000], names[50_000:]
+    feed = BloomFilter.from_keys(listed, tokens=True)
+    for size, count in sizes(scale, "10k", "1M"):
+        hosts = ((others if at % 1_000 else listed)[at % 50_000] for at in range(count))
+        lines = pl.Series(
+            f"2027-01-02T08:00:00Z 192.0.2.{at % 256} GET https://{host}/items/{at} 200"
+            for at, host in enumerate(hosts)
+        )
+        if (feed.scan(lines) != lines.str.contains_any(listed).to_numpy()).any():
+            raise SystemExit("scan and polars disagree")
+        ours = min(seconds(feed.scan, lines) for _ in range(5))
+        theirs = min(seconds(lines.str.contains_any, listed) for _ in range(5))
+        yield row(size, count, ours, "polars `contains_any`", theirs)
+
+
+def spark_rows(scale: float) -> Iterator[Row]:
     import local_spark
     from bloomline.spark import build
 
-    yield ["Keys", "Rate", "Partitions", "`build`, s", "Spark's own, s", "Speed over Spark's"]
     caps = "spark.sql.optimizer.runtime.bloomFilter"
     settings = {f"{caps}.maxNumBits": str(2**40), f"{caps}.maxNumItems": str(2**40)}
-    # Spark's own filter sends a whole table from each partition, and with 50M keys at 1e-6 it
-    # runs out of memory on executors of 1 GiB.
+    # Spark's own filter sends a whole table from each partition, which executors of 1 GiB cannot.
     settings |= {"spark.driver.maxResultSize": "0", "spark.driver.memory": "4g"}
     with local_spark.start(settings, executor_mebibytes=4096) as spark:
 
-        def run(key_type: str, count: int, rate: float) -> Times:
-            key = "concat('user-', id)" if key_type == "str" else "id"
-            df = spark.range(count, numPartitions=options.partitions).selectExpr(f"{key} AS key")
-            ours = seconds(build, df, "key", count, rate)
-            return ours, seconds(df._jdf.stat().bloomFilter, "key", count, rate)
+        def run(key: str, count: int) -> Times:
+            df = spark.range(count, numPartitions=8).selectExpr(f"{key} AS key")
+            ours = seconds(build, df, "key", count, RATE)
+            return ours, seconds(df._jdf.stat().bloomFilter, "key", count, RATE)
 
-        for key_type in (it for it in options.types if it != "int32"):
-            run(key_type, 5_000_000, RATE)  # Starts the workers and warms the JIT.
-            for count in options.spark_keys:
-                for rate in options.spark_rates:
-                    ours, theirs = best(options.spark_runs, partial(run, key_type, count, rate))
-                    case = [f"{count:,} {key_type}", f"{rate:g}", str(options.partitions)]
-                    yield [*case, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}"]
+        for key_type, key in (("int64", "id"), ("str", "concat('user-', id)")):
+            run(key, 3_000_000)  # Starts the workers and warms the JIT.
+            for size, count in sizes(scale, "1M", "30M"):
+                ours, theirs = least(run(key, count), run(key, count))
+                yield row(f"{size}/{key_type}", count, ours, "Spark's own", theirs)
 
 
-def show(rows: Iterator[Row], markdown: bool) -> None:
-    for number, row in enumerate(rows):
-        if markdown:
-            print("| " + " | ".join(row) + " |" + ("\n" + "|---" * len(row) + "|") * (number == 0))
-        else:
-            print("".join(cell.ljust(24) for cell in row).rstrip(), flush=True)
-    print()
+TABLES = {
+    "python/columns": column_rows,
+    "python/single": single_rows,
+    "python/dedup": dedup_rows,
+    "python/compact": compact_rows,
+    "python/scan": scan_rows,
+    "python/spark": spark_rows,
+}
 
 
 def main() -> None:
-    def count(text: str) -> int:
-        return math.ceil(float(text))
-
-    tables = {
-        "columns": column_rows,
-        "single": single_rows,
-        "dedup": dedup_rows,
-        "spark": spark_rows,
-    }
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
-    parser.add_argument("--markdown", action="store_true")
-    parser.add_argument("--types", nargs="+", choices=CONTAINERS, default=list(CONTAINERS))
-    parser.add_argument("--keys", nargs="+", type=count, default=[10_000, 10_000_000])
-    parser.add_argument("--dedup-keys", nargs="+", type=count, default=[100_000, 3_000_000])
-    parser.add_argument("--spark-keys", nargs="+", type=count, default=[1_000_000, 50_000_000])
-    parser.add_argument("--spark-rates", nargs="+", type=float, default=[0.01, 1e-6])
-    parser.add_argument("--spark-runs", type=int, default=2)
-    parser.add_argument("--partitions", type=int, default=8)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--scale", type=float, default=1.0, help="shrink the work")
+    parser.add_argument("--list", action="store_true", help="print the names of the tables")
     options = parser.parse_args()
-    for name in options.tables:
-        show(tables[name](options), options.markdown)
+    if options.list:
+        print(*TABLES, sep="\n")
+        return
+    for table in options.tables:
+        for result in TABLES[table](options.scale):
+            print(json.dumps(result | {"name": f"{table}/{result['name']}"}), flush=True)
 
 
 if __name__ == "__main__":

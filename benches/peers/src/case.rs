@@ -15,8 +15,6 @@ pub struct Case {
     pub ours: Contender,
     /// The fastest of these is the peer.
     pub rivals: Vec<Contender>,
-    /// The least that the peer's time divided by ours should be.
-    pub target: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,8 +65,6 @@ impl Work {
 pub enum Contender {
     /// Inserts or queries a sample of keys.
     Probes(Engine, Call),
-    /// Reads as many random blocks, prefetching this far ahead.
-    Floor { distance: usize },
     /// Allocates a filter and fills it to its capacity on every core.
     BulkLoad,
     /// The same in one serial batch.
@@ -77,10 +73,6 @@ pub enum Contender {
     Load,
     /// Reads the same file into fresh huge pages.
     ReadFile,
-    /// Adds one filter to another.
-    Union,
-    /// Copies a filter's size between huge pages that are already mapped.
-    CopyMemory,
     /// Asks stored bytes for one key, through an unverified view that is made for it.
     View,
     /// The same through a copy.
@@ -90,13 +82,10 @@ pub enum Contender {
 impl Contender {
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Probes(..)
-            | Self::Floor { .. }
-            | Self::BulkLoad
-            | Self::SerialLoad
-            | Self::View
-            | Self::FromBytes => "ns/key",
-            Self::Load | Self::ReadFile | Self::Union | Self::CopyMemory => "ms",
+            Self::Probes(..) | Self::BulkLoad | Self::SerialLoad | Self::View | Self::FromBytes => {
+                "ns/key"
+            }
+            Self::Load | Self::ReadFile => "ms",
         }
     }
 
@@ -124,11 +113,9 @@ impl fmt::Display for Contender {
             Self::Probes(Engine::Plain(_) | Engine::Atomic, Call::Batches(_))
             | Self::SerialLoad => f.write_str("Bloomline, one thread"),
             Self::Probes(engine, _) => engine.fmt(f),
-            Self::Floor { distance } => write!(f, "random reads, {distance} ahead"),
-            Self::BulkLoad | Self::Load | Self::Union | Self::View => f.write_str("Bloomline"),
+            Self::BulkLoad | Self::Load | Self::View => f.write_str("Bloomline"),
             Self::ReadFile => f.write_str("reading the file"),
-            Self::FromBytes => f.write_str("from_bytes"),
-            Self::CopyMemory => f.write_str("memcpy"),
+            Self::FromBytes => f.write_str("Bloomline, copying"),
         }
     }
 }

@@ -61,7 +61,6 @@ fn main() -> Result<()> {
             "peer": outcome.rival.0.to_string(),
             "theirs": outcome.rival.1,
             "theirs_on_huge_pages": outcome.on_huge_pages,
-            "target": case.target,
         });
         println!("{row}");
     }

@@ -89,19 +89,16 @@ fn sampler(
             let sharers = earlier.iter().filter(|other| other.engine() == Some(engine)).count();
             Box::new(ProbeSampler::new(work, engine, call, sharers as u64))
         }
-        Contender::Floor { distance } => Box::new(whole::floor(work, distance)?),
         Contender::BulkLoad => Box::new(whole::bulk_load(shape, BloomFilter::par_insert)),
         Contender::SerialLoad => Box::new(whole::bulk_load(shape, BloomFilter::insert_batch)),
         Contender::Load => Box::new(whole::load(fixtures.filled(shape)?)?),
         Contender::ReadFile => Box::new(whole::read_file(fixtures.filled(shape)?)?),
-        Contender::Union => Box::new(whole::union(fixtures.filled(shape)?)?),
         Contender::View => Box::new(whole::lookups(shape, |bytes, key| {
             Ok(FilterView::unverified(bytes)?.contains(key))
         })?),
         Contender::FromBytes => Box::new(whole::lookups(shape, |bytes, key| {
             Ok(BloomFilter::from_bytes(bytes)?.contains(key))
         })?),
-        Contender::CopyMemory => Box::new(whole::copy_memory(shape)?),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Times work on whole filters, and the bare memory traffic that bounds it.
+//! Times work on whole filters.
 
 use std::fs::File;
 use std::hint::black_box;
@@ -12,34 +12,14 @@ use bloomline::BloomFilter;
 use memmap2::{Advice, MmapMut};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::case::Work;
-use crate::keys::scramble;
 use crate::measure::{Sampler, nanoseconds_per_key, timed};
 use crate::probes::Fixtures;
 use crate::tables::Shape;
-
-unsafe extern "C" {
-    fn floor_read(words: *const u64, blocks: usize, seed: u64, reads: usize, ahead: usize) -> u64;
-}
 
 impl<F: FnMut(u64) -> Result<f64>> Sampler for F {
     fn sample(&mut self, _: &mut Fixtures, round: u64) -> Result<f64> {
         self(round)
     }
-}
-
-pub fn floor(work: Work, distance: usize) -> Result<impl Sampler> {
-    let mut table = huge_pages(table_bytes(work.shape())?)?;
-    bytemuck::cast_slice_mut(&mut table).fill(1u64);
-    Ok(move |round| {
-        let (words, reads): (&[u64], _) = (bytemuck::cast_slice(&table), work.keys());
-        // SAFETY: it reads only the first word of blocks below the count given.
-        let (sum, elapsed) = timed(|| unsafe {
-            floor_read(words.as_ptr(), words.len() / 8, scramble(round), reads, distance)
-        });
-        ensure!(sum == reads as u64, "{sum} of {reads} blocks were read");
-        Ok(nanoseconds_per_key(elapsed, reads))
-    })
 }
 
 pub fn bulk_load(
@@ -83,24 +63,6 @@ pub fn read_file(filter: Rc<BloomFilter>) -> Result<impl Sampler> {
     })
 }
 
-pub fn union(filter: Rc<BloomFilter>) -> Result<impl Sampler> {
-    let mut sum = filter.try_clone()?;
-    Ok(move |_| {
-        sum.clear();
-        let (result, elapsed) = timed(|| sum.union(&filter));
-        result?;
-        ensure!(sum == *filter, "the union with an empty filter differs");
-        Ok(milliseconds(elapsed))
-    })
-}
-
-pub fn copy_memory(shape: Shape) -> Result<impl Sampler> {
-    let bytes = table_bytes(shape)?;
-    let (mut source, mut copy) = (huge_pages(bytes)?, huge_pages(bytes)?);
-    source.fill(1);
-    Ok(move |_| Ok(milliseconds(timed(|| copy.copy_from_slice(&source)).1)))
-}
-
 /// Opens a stored filter for each key, from bytes that are off every alignment.
 pub fn lookups(shape: Shape, find: fn(&[u8], u64) -> Result<bool>) -> Result<impl Sampler> {
     let (keys, mut bytes) = (0..shape.capacity as u64, vec![0; 3]);
@@ -117,10 +79,6 @@ fn saved(filter: &BloomFilter) -> Result<TempPath> {
     let path = NamedTempFile::new()?.into_temp_path();
     filter.save(&path)?;
     Ok(path)
-}
-
-fn table_bytes(shape: Shape) -> Result<usize> {
-    Ok(BloomFilter::builder().rate(shape.rate).plan(shape.capacity as u64)?.bytes() as usize)
 }
 
 fn huge_pages(bytes: usize) -> Result<MmapMut> {

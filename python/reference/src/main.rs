@@ -50,11 +50,10 @@ fn save_filters(folder: &Path) -> Result {
     Ok(())
 }
 
-/// `layout` is `int64`, `int32` or the width of a string.
+/// `layout` is `int64` or the width of a string.
 fn time_layout(rate: f64, calls: u32, layout: &str, files: [&[u8]; 2]) -> Result {
     match layout {
         "int64" => time(rate, calls, files.map(|bytes| parse(bytes, i64::from_le_bytes))),
-        "int32" => time(rate, calls, files.map(|bytes| parse(bytes, i32::from_le_bytes))),
         width => {
             let width: usize = width.parse()?;
             let strings = files.map(|bytes| {
