@@ -1,4 +1,4 @@
-"""Runs every Python example in the manual, each page's in order."""
+"""Runs every Python example in the manual, each page's in order, and checks its output."""
 
 import re
 from pathlib import Path
@@ -8,8 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def examples(page, language="python"):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
 
 
 PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if examples(page)]
@@ -20,10 +20,11 @@ def test_the_examples_are_found():
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_examples(page, request, tmp_path, monkeypatch):
+def test_examples(page, request, tmp_path, monkeypatch, capsys):
     names = {"__name__": "example"}
     if any("spark." in example for example in examples(page)):
         names["spark"] = request.getfixturevalue("spark")
     monkeypatch.chdir(tmp_path)
     for example in examples(page):
         exec(compile(example, page, "exec"), names)
+    assert capsys.readouterr().out == "".join(examples(page, "text"))

@@ -1,4 +1,4 @@
-//! The commands in the docs, as they stand there.
+//! The commands in the docs, and the output that is shown for them.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ pub fn code_blocks(page: &Path, language: &str) -> String {
 }
 
 #[test]
-fn the_shell_blocks_of_each_page_run_in_an_empty_folder() {
+fn the_shell_blocks_of_each_page_print_its_text_blocks() {
     let pages = std::fs::read_dir("docs")
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -21,13 +21,15 @@ fn the_shell_blocks_of_each_page_run_in_an_empty_folder() {
     let mut pages_run = 0;
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let script = code_blocks(&page, "sh");
-        pages_run += usize::from(!script.is_empty());
-        // `tail -F` never ends by itself.
-        let ran = Sandbox::new().shell(&format!("tail() {{ timeout 1 tail \"$@\"; }}\n{script}"));
-        assert!(ran.0.status.success(), "{}: {}", page.display(), ran.stderr());
-        if ["logs.md", "operations.md"].iter().any(|name| page.ends_with(name)) {
-            assert_eq!(ran.stdout(), code_blocks(&page, "text"), "{}", page.display());
+        if script.is_empty() {
+            continue;
         }
+        // `tail -F` never ends by itself.
+        let setup = "exec 2>&1; tail() { timeout 1 tail \"$@\"; }";
+        let ran = Sandbox::new().shell(&format!("{setup}\n{script}"));
+        assert_eq!(ran.stdout(), code_blocks(&page, "text"), "{}", page.display());
+        assert!(ran.0.status.success(), "{}", page.display());
+        pages_run += 1;
     }
-    assert!(pages_run >= 3);
+    assert!(pages_run >= 7);
 }
