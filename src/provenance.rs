@@ -29,10 +29,10 @@ impl Revision {
 
 type Revisions = BTreeSet<(PathBuf, Revision)>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Provenance {
-    /// The revisions whose keys the filter has taken in. Copies share the set, so that saving one
-    /// snapshot after another is no conflict.
+    /// The revisions whose keys the filter has taken in. A shared filter and its snapshots
+    /// share the set, so that saving one after another is no conflict.
     known: Option<Arc<Mutex<Revisions>>>,
     mapped: Option<Arc<MappedFile>>,
 }
@@ -64,8 +64,19 @@ impl Provenance {
         Self { mapped: Some(Arc::new(MappedFile { file, origin: origin.into(), stamp })), ..self }
     }
 
-    /// That of a copy in memory.
+    /// That of a copy in memory, which may go on to take other keys than its original.
     pub(crate) fn for_copy(&self) -> Self {
+        let mut copy = Self::default();
+        copy.absorb(self);
+        copy
+    }
+
+    /// That of a copy whose unchanged pages are still those of the file.
+    pub(crate) fn for_same_map(&self) -> Self {
+        Self { mapped: self.mapped.clone(), ..self.for_copy() }
+    }
+
+    pub(crate) fn for_snapshot(&self) -> Self {
         Self { known: self.known.clone(), mapped: None }
     }
 
@@ -73,12 +84,19 @@ impl Provenance {
     pub(crate) fn absorb(&mut self, other: &Self) {
         let Some(theirs) = other.known.as_deref().map(|known| lock(known).clone()) else { return };
         let ours = self.known.get_or_insert_default();
-        // Its copies have not taken in those keys.
+        // Its snapshots have not taken in those keys.
         if Arc::strong_count(ours) > 1 {
             let copy = lock(ours).clone();
             *ours = Arc::new(Mutex::new(copy));
         }
         lock(ours).extend(theirs);
+    }
+
+    /// Notes that a filter which came from a file already has the keys of `other`.
+    pub(crate) fn note(&self, other: &Self) {
+        if let (Some(ours), Some(theirs)) = (&self.known, &other.known) {
+            lock(ours).append(&mut lock(theirs));
+        }
     }
 
     /// Runs `save`, unless the filter came from `target` and that now holds a revision which it has
@@ -120,7 +138,7 @@ impl MappedFile {
         }
         Err(Error::damaged(
             &self.origin,
-            "the file was changed in place while it was mapped; open it again, and replace it with `mv` or a save rather than `cp`",
+            "the file was touched or changed in place while it was mapped; open it again, and replace it with `mv` or a save rather than `cp`",
         ))
     }
 }

@@ -36,7 +36,10 @@ impl Collecting {
         }
         let purpose = if self.tokens { Purpose::ReadText } else { Purpose::Insert };
         let collect = |batch: &Batch| match self.tokens {
-            true => collector.insert_list(&batch.as_list()?),
+            true => {
+                let (list, read) = batch.as_list();
+                read.and_then(|()| collector.insert_list(&list))
+            }
             false => with_keys!(batch, |keys| collector.par_insert(keys)),
         };
         column::for_each_group(

@@ -197,7 +197,7 @@ impl BloomFilter {
     }
 
     fn estimate(&self, py: Python<'_>) -> PyResult<Estimate> {
-        self.read_whole(py, |table| Ok(table.estimate()))
+        self.read(py, Parallel, Table::estimate)
     }
 
     #[cold]

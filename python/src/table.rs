@@ -120,13 +120,12 @@ impl Table {
         }
     }
 
-    /// Only after [`make_whole`](Self::make_whole).
-    pub fn estimate(&self) -> Estimate {
-        if let Bits::Compact(filter) = &self.bits {
-            filter.estimate()
-        } else {
-            self.filter().estimate()
-        }
+    pub fn estimate(&self) -> PyResult<Estimate> {
+        Ok(match &self.bits {
+            Bits::Writable(filter) => filter.estimate(),
+            Bits::Compact(filter) => filter.estimate(),
+            Bits::Mapped(mapped) => mapped.verify().map_err(exception)?.estimate(),
+        })
     }
 
     /// Only after [`make_whole`](Self::make_whole) of both.
@@ -258,9 +257,9 @@ impl Table {
         batches
             .iter()
             .try_for_each(|batch| {
-                let list = batch.as_list()?;
+                let (list, read) = batch.as_list();
                 self.capacity.count(list.len());
-                self.filter_mut().insert_list(&list)
+                self.filter_mut().insert_list(&list).and(read)
             })
             .map_err(exception)
     }

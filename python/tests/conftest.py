@@ -1,3 +1,7 @@
+import json
+import subprocess
+from pathlib import Path
+
 import pytest
 
 import local_spark
@@ -15,3 +19,14 @@ def spark(tmp_path_factory):
     }
     with local_spark.start(settings) as session:
         yield session
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """With the examples, Cargo builds the command as the Rust tests have it, so only once."""
+    build = ["cargo", "build", "--locked", "--all-features", "--bins", "--example=bulk_load"]
+    output = subprocess.check_output(
+        [*build, "--message-format=json"], cwd=Path(__file__).parents[2]
+    )
+    programs = filter(None, (json.loads(line).get("executable") for line in output.splitlines()))
+    return next(path for path in programs if Path(path).stem == "bloomline")

@@ -32,7 +32,7 @@ def test_a_compact_filter_comes_back_as_one_by_every_route(tmp_path):
         assert 7 in opened
         assert (opened.estimated_count(), opened.estimated_fp_rate()) == (200_000, 2**-20)
         assert opened == built != CompactFilter.from_keys([1])
-    with pytest.raises(MismatchError):
+    with pytest.raises(TypeError, match="holds integer keys"):
         _ = "7" in built
 
 
@@ -94,6 +94,22 @@ def test_a_filter_of_tokens_takes_entries_and_says_what_it_cannot():
         feed.contains_many(LINES)
     with pytest.raises(MismatchError, match="tokens=True"):
         BloomFilter(10).scan(LINES)
+
+
+def test_an_update_that_fails_keeps_the_entries_before_that():
+    for bad in ["192.0.2.0/99", 1.5]:
+        feed = BloomFilter(10, tokens=True)
+        with pytest.raises((ValueError, TypeError)):
+            feed.update(["bad.example", bad])
+        assert feed.scan(["bad.example"]).all()
+
+
+def test_arrow_columns_that_are_not_text_are_refused():
+    for column in [pa.array([1.5]), pl.DataFrame({"a": ["a.example"], "b": ["b.example"]})]:
+        with pytest.raises(TypeError, match="one column of strings"):
+            BloomFilter.from_keys(column, tokens=True)
+        with pytest.raises(TypeError, match="one column of strings"):
+            BloomFilter(10, tokens=True).scan(column)
 
 
 def test_fewer_blocks_per_key_take_more_memory():

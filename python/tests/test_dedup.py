@@ -180,3 +180,10 @@ def test_bad_times_are_refused_and_keyless_rows_can_be_dropped():
         deduper.first_seen(["a", "b"], times=[1.7e9])
     with deduper.deliver(["a", None, ("b", None)], times=[1.7e9] * 3) as first:
         assert first.tolist() == [True, False, False]
+
+
+def test_a_masked_time_is_no_time():
+    seconds = 1_700_000_000 + np.arange(3)
+    for times in [seconds, seconds.astype("datetime64[s]")]:
+        first = Deduper(window=10).first_seen([1, 1, 1], times=np.ma.array(times, mask=[0, 1, 0]))
+        assert first.tolist() == [True, True, False]

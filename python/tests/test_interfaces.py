@@ -10,8 +10,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bloomline import BloomFilter
 
-ROOT = Path(__file__).parents[2]
-
 # reference/src/main.rs has the same keys.
 KEYS = {
     "text": [f"clé-{n}" for n in range(500)],
@@ -27,10 +25,13 @@ KEYS = {
 }
 
 
-def cargo_run(folder, *arguments, lines=()):
-    command = ["cargo", "run", "--quiet", "--locked", "--all-features", "--", *map(str, arguments)]
-    text = "".join(f"{line}\n" for line in lines)
-    return subprocess.check_output(command, cwd=folder, input=text, encoding="utf-8").splitlines()
+@pytest.fixture
+def command(binary):
+    def run(*arguments, lines=()):
+        words, text = [binary, *map(str, arguments)], "".join(f"{line}\n" for line in lines)
+        return subprocess.check_output(words, input=text, encoding="utf-8").splitlines()
+
+    return run
 
 
 def from_python(keys):
@@ -42,7 +43,8 @@ def from_python(keys):
 @pytest.fixture(scope="module")
 def from_rust(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rust")
-    cargo_run(ROOT / "python/reference", "filters", folder)
+    cargo = ["cargo", "run", "--quiet", "--locked", "--", "filters", folder]
+    subprocess.run(cargo, cwd=Path(__file__).parents[1] / "reference", check=True)
     return folder
 
 
@@ -61,14 +63,14 @@ def test_rust_makes_the_same_file(from_rust, name):
     ],
 )
 def test_the_command_makes_the_same_file_and_gives_the_same_answers(
-    tmp_path, name, kind, fields, absent
+    command, tmp_path, name, kind, fields, absent
 ):
     lines = [",".join(key) if name == "pairs" else str(key) for key in KEYS[name]]
     ours, theirs = tmp_path / "python.bloom", tmp_path / "command.bloom"
     from_python(KEYS[name] if name == "integers" else as_arrow(KEYS[name])).save(ours)
-    cargo_run(ROOT, "build", "-o", theirs, "-n", 1_000, *kind, *fields, lines=lines)
+    command("build", "-o", theirs, "-n", 1_000, *kind, *fields, lines=lines)
     assert theirs.read_bytes() == ours.read_bytes() == from_python(KEYS[name]).to_bytes()
-    assert cargo_run(ROOT, "query", ours, *fields, lines=[absent, *lines]) == lines
+    assert command("query", ours, *fields, lines=[absent, *lines]) == lines
 
 
 def as_arrow(keys):
@@ -77,20 +79,20 @@ def as_arrow(keys):
     return pa.array(keys)
 
 
-def test_a_compound_key_is_found_in_either_direction_however_it_is_composed(tmp_path):
+def test_a_compound_key_is_found_in_either_direction_however_it_is_composed(command, tmp_path):
     path, pair = tmp_path / "f", ("cafe\u0301", "x")
-    cargo_run(ROOT, "build", "-o", path, "-f", "1,2", lines=["\t".join(pair)])
+    command("build", "-o", path, "-f", "1,2", lines=["\t".join(pair)])
     built, rows = BloomFilter.load(path), [pair, ("cafe\u0301", "y")]
     assert pair in built
     for column in [rows, pa.table(list(zip(*rows, strict=True)), names=["a", "b"])]:
         assert built.contains_many(column).tolist() == [True, False]
     BloomFilter.from_keys([pair]).save(path)
-    assert cargo_run(ROOT, "query", path, "-f", "1,2", "-c", lines=["\t".join(pair)]) == ["1"]
+    assert command("query", path, "-f", "1,2", "-c", lines=["\t".join(pair)]) == ["1"]
 
 
-def test_the_prometheus_client_reads_the_metrics(tmp_path):
+def test_the_prometheus_client_reads_the_metrics(command, tmp_path):
     path = tmp_path / 'a "b\\.prom'
-    cargo_run(ROOT, "dedup", "--metrics", path, "--state", tmp_path / "s", lines="aba")
+    command("dedup", "--metrics", path, "--state", tmp_path / "s", lines="aba")
     samples = [
         it for family in text_string_to_metric_families(path.read_text()) for it in family.samples
     ]

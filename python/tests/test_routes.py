@@ -2,7 +2,6 @@
 
 import ipaddress
 import itertools
-import json
 import subprocess
 import uuid
 from datetime import UTC, date, datetime, timedelta
@@ -69,11 +68,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def command(folder):
-    build = ["cargo", "build", "--locked", "--all-features", "--message-format=json"]
-    messages = subprocess.check_output(build, cwd=Path(__file__).parents[2]).splitlines()
-    [binary] = {json.loads(line).get("executable") for line in messages} - {None}
-
+def command(folder, binary):
     def run(*arguments, form, names, stem="t"):
         flags = itertools.chain(*((f"--{form}", name) for name in names))
         words = [binary, *arguments, *flags, f"{stem}.{form}"]
@@ -104,6 +99,7 @@ def test_every_route_finds_every_row_or_names_the_cast(folder, command, spark, n
         return by_spark[bloom.to_bytes()]
 
     for source, bloom in filters.items():
+        (folder / "f").unlink()
         bloom.save(folder / "f")
         for route in [*READERS, "spark", "parquet", "csv", "json"]:
             is_lossy = any(LOSSY.get(it, set()) & set(names) for it in [source, route])

@@ -148,7 +148,7 @@ impl<'a> Loader<'a> {
         for_each_task(tasks(0..keys.size()), workers(), insert);
     }
 
-    /// The calling thread's, unless others have taken them all.
+    /// The calling thread's seat, or `None` if other threads hold them all.
     fn seat(&self) -> Option<usize> {
         let me = std::thread::current().id();
         let take = || {

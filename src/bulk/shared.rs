@@ -27,7 +27,7 @@ const MAX_RANGES: usize = u64::BITS as usize;
 /// The keys that are hashed before any lock is taken. Their digests stay in L1.
 const RUN_KEYS: usize = 1024;
 
-/// No more keys than this fill the prefetch pipeline.
+/// A run of up to this many keys cannot fill the pipeline, so it is prefetched before the lock is taken.
 const FEW_KEYS: usize = 64;
 
 /// After this many runs in a row, a thread takes every lock rather than sort its keys by range.

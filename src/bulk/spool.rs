@@ -46,7 +46,7 @@ pub(crate) struct Spool {
     lane_bytes: usize,
     /// How many more bytes of full buckets may stay in memory.
     spare_memory: AtomicUsize,
-    /// Those that no call is using.
+    /// The lanes that no call is using. They keep their buffered digests.
     lanes: Mutex<Vec<Lane>>,
     files: Mutex<Vec<Arc<File>>>,
     ranges: Vec<Mutex<Kept>>,

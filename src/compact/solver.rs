@@ -85,7 +85,7 @@ impl Solver {
         digests.retain(|&digest| self.distinct.insert(bytemuck::cast(digest)));
     }
 
-    /// Tries more slots than the `slots` of the attempt before, and returns whether they did.
+    /// Raises `slots` above those of the attempt before, and returns whether the shard could then be solved.
     fn attempt(
         &mut self,
         digests: &[Halves],

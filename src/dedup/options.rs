@@ -107,7 +107,7 @@ impl DedupOptions {
         Self { keyless, ..self }
     }
 
-    /// A state relies on the pattern of the masks standing last.
+    /// The key rule that a state stores. The masks' pattern comes last, since loading takes it from the end.
     fn whole_key_rule(&self) -> String {
         let masking = (!self.masks.is_empty()).then(|| format!(", masking {}", self.masks));
         [

@@ -36,7 +36,7 @@ pub struct Screened {
     pub(super) kinds: Kinds,
     /// The keys that no closed stage held.
     pub(super) unknown: Pending,
-    /// Every key, unless those are all. A stage may expire before the batch is judged.
+    /// Every key's digest, in case a stage expires before the batch is judged; `None` if `unknown` has them all.
     pub(super) all: Option<Digests>,
     /// The positions that are not to be judged.
     pub(super) passing: Vec<u32>,

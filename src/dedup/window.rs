@@ -28,7 +28,7 @@ pub(super) const MAX_GENERATIONS: usize = 2 * STEADY_GENERATIONS;
 /// After this many records in a row that had no use for an old generation, time really jumped.
 pub(super) const PATIENCE: u64 = 10_000;
 
-/// Fewer keys at one time may be a wild timestamp, and being behind that is not being late.
+/// A generation needs this many keys before older records count as late. Fewer may be one bad timestamp.
 const KEYS_OF_A_STREAM: u64 = 3;
 
 /// The keys emitted in one quarter of a window. With no window there is one, for ever.

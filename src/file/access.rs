@@ -90,7 +90,7 @@ mod platform {
         new.set_permissions(old.permissions())
     }
 
-    /// A file system with no modes lets anyone read already.
+    /// A failure is ignored, since a file system with no modes lets anyone read already.
     pub(in crate::file) fn let_anyone_read(file: &File) {
         if let Ok(metadata) = file.metadata() {
             let _ = file.set_permissions(Permissions::from_mode(metadata.mode() | 0o444));

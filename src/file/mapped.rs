@@ -179,7 +179,7 @@ impl MappedFilter {
             unsafe { Blocks::mapped(&self.file, body_offset(&spec), spec.bytes() as usize) };
         let blocks = blocks.map_err(Error::io(&self.origin))?;
         self.checksums.verify_all(bytemuck::cast_slice(&blocks), &self.origin)?;
-        let provenance = self.provenance.clone();
+        let provenance = self.provenance.for_same_map();
         Ok(BloomFilter { header: self.header, prober: self.prober, blocks, provenance })
     }
 

@@ -146,10 +146,38 @@ impl BloomFilter {
     /// group, mode and ACL, and refuses to overwrite a file that is not a filter.
     ///
     /// It waits for the file's [`WriteLock`], unless this process holds it. If the filter was
-    /// loaded from `path` and another writer has changed that since, it fails with
+    /// loaded from `path` and another writer has put other keys there since, it fails with
     /// [`Error::Mismatch`]: take the [`union`](Self::union) with the file's filter, and save again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        save_blocks(path.as_ref(), &self.provenance, &self.header, &self.blocks)
+        let save = || save_blocks(path.as_ref(), &self.provenance, &self.header, &self.blocks);
+        match save() {
+            // As when an earlier copy of this filter was saved there.
+            Err(Error::Mismatch(_)) if self.note_if_covered(path.as_ref()).unwrap_or(false) => {
+                save()
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether this filter has every key of the file at `path`, which it then counts as taken in.
+    fn note_if_covered(&self, path: &Path) -> Result<bool> {
+        with_stored(path, |stored, file| {
+            let image = Image::whole(stored)?;
+            if image.header.spec != self.header.spec {
+                return Ok(false);
+            }
+            let mut buffer = Blocks::zeroed(self.blocks.len().min(PIECE_BLOCKS) as u64)?;
+            for (index, ours) in self.blocks.chunks(PIECE_BLOCKS).enumerate() {
+                let theirs = &mut buffer[..ours.len()];
+                image.read_piece(index, theirs)?;
+                Combine::Union.blocks(theirs, ours);
+                if theirs != ours {
+                    return Ok(false);
+                }
+            }
+            self.provenance.note(&provenance_of(path, file));
+            Ok(true)
+        })
     }
 
     /// Reads a filter file into memory and verifies it.

@@ -157,7 +157,7 @@ impl AtomicBloomFilter {
             header: self.header(),
             prober: self.prober,
             blocks,
-            provenance: self.provenance.for_copy(),
+            provenance: self.provenance.for_snapshot(),
         })
     }
 

@@ -25,7 +25,7 @@ const LEAST_MAX_MEMORY: u64 = 32_000_000;
 /// Set aside from any limit, for the program's code and its readers.
 const PROGRAM_BYTES: u64 = 16_000_000;
 
-/// Puts the capacity nine standard errors above the count, and more below 1.15 times it.
+/// Nine standard errors of the counted keys, which keeps the capacity within 1.15 times the true count.
 const HEADROOM: f64 = 1.05;
 
 /// Takes keys from any number of threads, and builds their filter afterwards. That needs no count,
@@ -142,7 +142,7 @@ impl Collector {
         Header { tokens, ..header.holding(self.shape()) }
     }
 
-    /// That of the keys so far. Tokens have none.
+    /// The shape of the keys so far, which is empty for a list of tokens.
     pub fn shape(&self) -> Shape {
         if *lock(&self.tokens) == Tokens::default() {
             self.spool.shape.get()

@@ -199,6 +199,12 @@ impl Digest {
         self.parts.are_uncomposed()
     }
 
+    /// The kind of its key.
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        self.kind
+    }
+
     /// The 128 bits of the hash.
     #[inline(always)]
     pub fn bits(self) -> u128 {

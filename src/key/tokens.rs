@@ -84,6 +84,17 @@ impl Tokens {
             .filter(|prefix| bytemuck::cast::<_, u128>(self.ipv6_prefixes) >> (prefix - 1) & 1 == 1)
     }
 
+    /// The kinds that are also looked for after an escape. Words keep to grep's rule, and URLs have their own.
+    pub(crate) fn after_escapes(mut self) -> Self {
+        self.lengths[TextKind::Words as usize] = 0;
+        self.lengths[TextKind::Url as usize] = 0;
+        self
+    }
+
+    pub(crate) fn has_any(&self) -> bool {
+        self.has_addresses() || self.lengths != [0; 5]
+    }
+
     pub(crate) fn has_addresses(&self) -> bool {
         (self.ipv4_prefixes, self.ipv6_prefixes) != (0, [0; 2])
     }

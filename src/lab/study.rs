@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::layout::{Design, MAX_BITS_PER_KEY};
 use super::measure::{Workload, capacity_for, nanoseconds_by_length};
-use super::report::choose;
+use super::report::{Candidate, best_hash, choose};
 use super::{
     Configuration, Hash, HashReport, KeySet, Layout, Machine, Quality, Rate, Report, Scaling, Sweep,
 };
@@ -112,7 +112,7 @@ impl Lab {
         let (rate_by_probes, rate_by_load) = (each(&by_probes, sweep)?, each(&by_load, sweep)?);
 
         let time = |design, hash| workload.time(design, hash).inspect(|_| tick());
-        let mut configurations = Vec::new();
+        let (mut configurations, mut finalists) = (Vec::new(), Vec::new());
         for (entrant, rate) in entrants.iter().zip(measured) {
             // Every level sets the same bits, so one count serves them all.
             for simd in entrant.levels() {
@@ -120,6 +120,10 @@ impl Lab {
                 let default = entrant.is_default && simd == target.simd;
                 let buildable = design.is_buildable(workload.large_lines);
                 let measured = Configuration::new(design, entrant.rate, rate, time(design, hash)?);
+                let is_finalist = buildable && entrant.rate == target_rate && simd == target.simd;
+                if is_finalist && !measured.misses_rate() {
+                    finalists.push((design, measured.timing.out_of_cache));
+                }
                 configurations.push(Configuration { default, buildable, ..measured });
             }
         }
@@ -138,9 +142,23 @@ impl Lab {
 
         let scaling =
             Scaling::measure(Design { lines: workload.large_lines, ..target }, hash, keys)?;
-        let choices = choose(&hashes, &configurations, target, target_rate);
+        // Every hash was timed in the default design, so that counts even if it is not listed.
+        if !finalists.iter().any(|&(design, _)| design == target) {
+            finalists.push((target, hashes[0].timing.out_of_cache));
+        }
+        let choices = best_hash(&hashes).map(|best| {
+            let candidate = |&(design, speed)| match best {
+                0 => Ok(Candidate::new(design, speed)),
+                _ => Ok(Candidate::new(
+                    design,
+                    workload.time(design, &self.hashes[best])?.out_of_cache,
+                )),
+            };
+            let candidates = finalists.iter().map(candidate).collect::<Result<Vec<_>>>()?;
+            Ok::<_, Error>(choose(&candidates, &hashes[best].name, target_rate))
+        });
         let [fastest, smallest, recommendation] =
-            choices.map_or([const { None }; 3], |all| all.map(Some));
+            choices.transpose()?.map_or([const { None }; 3], |all| all.map(Some));
 
         Ok(Report {
             machine: Machine::read(target.simd),

@@ -8,6 +8,8 @@ pub(super) const MAX_DOMAIN_BYTES: usize = 253;
 pub(super) const MAX_MAILBOX_BYTES: usize = 64;
 pub(super) const MAX_URL_BYTES: usize = 8192;
 pub(super) const HEX_DIGITS: std::ops::RangeInclusive<usize> = 32..=128;
+/// The most `://` in a URL. It bounds how often the tokeniser reads a byte of URLs that run together.
+const MAX_SCHEMES: usize = 4;
 const MAX_SCHEME_BYTES: usize = 16;
 
 /// The kind of a text that is no address. Whatever has no other is words.
@@ -50,8 +52,19 @@ fn is_url(text: &[u8]) -> bool {
         matches!(text[colon..], [_, b'/', b'/', host, ..] if host != b'/')
             && scheme_start(text, colon) == Some(0)
             && text.len() <= MAX_URL_BYTES
-            && !text.iter().copied().any(is_never_in_url)
+            && url_reach(text) == text.len()
     })
+}
+
+/// How many bytes at the start of `text` can be in one URL.
+#[inline(always)]
+pub(super) fn url_reach(text: &[u8]) -> usize {
+    let mut schemes = 0;
+    let stops = |&at: &usize| {
+        schemes += usize::from(text[at] == b':' && text[at..].starts_with(b"://"));
+        is_never_in_url(text[at]) || schemes > MAX_SCHEMES
+    };
+    (0..text.len()).find(stops).unwrap_or(text.len())
 }
 
 /// Where the part of an e-mail address before the `@` at `at` starts.

@@ -60,13 +60,10 @@ impl TokenList {
     pub fn read(&mut self, line: impl Key) -> Result<()> {
         let mut outcome = Ok(());
         for_each_text(line, |line| {
-            let read =
-                str::from_utf8(line).map_err(|_| "is not UTF-8").and_then(|line| self.line(line));
-            if let (Err(why), Ok(())) = (read, &outcome) {
-                let shown: String = String::from_utf8_lossy(&line[..line.len().min(200)])
-                    .chars()
-                    .take(80)
-                    .collect();
+            // A comment may be in any encoding.
+            let line = String::from_utf8_lossy(line);
+            if let (Err(why), Ok(())) = (self.line(&line), &outcome) {
+                let shown: String = line.chars().take(80).collect();
                 outcome = Err(Error::InvalidParameter(format!("{shown:?} {why}")));
             }
         });
@@ -87,9 +84,13 @@ impl TokenList {
         if self.bytes.len() > MAX_LIST_BYTES {
             return Err("is past the 2 GiB that one list holds; insert it and start another");
         }
-        let line = without_comment(line.trim_start_matches('\u{feff}')).trim();
+        let (line, comment) = split_comment(line.trim_start_matches('\u{feff}').trim());
         let line =
             line.strip_prefix('"').and_then(|it| it.strip_suffix('"')).map_or(line, str::trim);
+        if !line.is_ascii() && line.contains(char::REPLACEMENT_CHARACTER) {
+            return Err("is not UTF-8");
+        }
+        let line = blocked_host(line).unwrap_or(line);
         if line.is_empty() || self.indicator(line)? || self.hosts_line(line) {
             return Ok(());
         }
@@ -106,6 +107,12 @@ impl TokenList {
                 "has several columns; select the one with the entries, as with --csv, -f or -w",
             );
         }
+        if line.split_once(':').is_some_and(|(it, _)| kind_of(it.as_bytes()) == TextKind::Hex) {
+            return Err("has more than a digest; select that with -d : -f 1");
+        }
+        if comment.chars().nth(1).is_some_and(is_word_character) {
+            return Err("may end in a comment or be one entry; put a blank after a comment's mark");
+        }
         self.words(line)
     }
 
@@ -114,7 +121,8 @@ impl TokenList {
         if self.addresses(entry)? {
             return Ok(true);
         }
-        let digits = entry.strip_prefix("0x").filter(|it| HEX_DIGITS.contains(&it.len()));
+        let digits = entry.strip_prefix("0x").or(entry.strip_prefix("0X"));
+        let digits = digits.filter(|it| HEX_DIGITS.contains(&it.len()));
         let (entry, kind) = match kind_of(entry.as_bytes()) {
             TextKind::Words => match (bare_domain(entry), digits) {
                 (Some(domain), _) => (domain, TextKind::Domain),
@@ -162,9 +170,7 @@ impl TokenList {
                 None if is_numeric => return Err("is no range, since its prefix length is wrong"),
                 None => return Ok(false),
             }
-        } else if let Some((first, last)) =
-            entry.split_once('-').and_then(|(a, b)| address(a.trim()).zip(address(b.trim())))
-        {
+        } else if let Some((first, last)) = ends_of_range(entry) {
             self.add_span(first, last)?;
         } else if entry
             .split('.')
@@ -263,13 +269,41 @@ impl TokenList {
     }
 }
 
-/// A comment starts with `#` or `;`, at the start of a line or after a blank.
-fn without_comment(line: &str) -> &str {
+/// A line's entry and its comment. That starts with `#` or `;`, at the start or after a blank, or
+/// is a whole line of an ad blocker's list.
+fn split_comment(line: &str) -> (&str, &str) {
+    if line.starts_with('!') || line.starts_with("[Adblock") {
+        return ("", line);
+    }
     let bytes = line.as_bytes();
     let starts = |&at: &usize| {
         matches!(bytes[at], b'#' | b';') && bytes[..at].last().is_none_or(u8::is_ascii_whitespace)
     };
-    &line[..(0..line.len()).find(starts).unwrap_or(line.len())]
+    let (entry, comment) = line.split_at((0..line.len()).find(starts).unwrap_or(line.len()));
+    (entry.trim_end(), comment)
+}
+
+/// The host in a rule of an ad blocker or of dnsmasq, unless the rule holds only for some sites.
+fn blocked_host(rule: &str) -> Option<&str> {
+    if let Some(rule) = rule.strip_prefix("||") {
+        let (host, options) = rule.split_once('^').unwrap_or((rule, ""));
+        let is_general = options.is_empty() || (options.starts_with('$') && !options.contains('='));
+        return is_general.then_some(host);
+    }
+    let rule = ["address=/", "server=/", "local=/"].iter().find_map(|it| rule.strip_prefix(it))?;
+    rule.rsplit_once('/').map(|(host, _)| host).filter(|host| is_domain(host.as_bytes()))
+}
+
+/// The addresses of `192.0.2.5-192.0.2.9`, or of `192.0.2.5-9`.
+fn ends_of_range(entry: &str) -> Option<(IpAddr, IpAddr)> {
+    let (first, last) = entry.split_once('-')?;
+    match (address(first.trim())?, last.parse()) {
+        (IpAddr::V4(first), Ok(octet)) => {
+            let [a, b, c, _] = first.octets();
+            Some((first.into(), [a, b, c, octet].into()))
+        }
+        (first, _) => Some((first, address(last.trim())?)),
+    }
 }
 
 fn is_disarmed_url(entry: &str) -> bool {
@@ -313,9 +347,8 @@ fn without_port(entry: &str) -> Option<&str> {
 
 /// A domain, without the marks that lists put around it to say that its subdomains count.
 fn bare_domain(entry: &str) -> Option<&str> {
-    let name =
-        ["*.", ".", "||", "@"].iter().find_map(|mark| entry.strip_prefix(mark)).unwrap_or(entry);
-    let name = without_port(name).or(name.strip_suffix(['.', '^', '/'])).unwrap_or(name);
+    let name = ["*.", ".", "@"].iter().find_map(|mark| entry.strip_prefix(mark)).unwrap_or(entry);
+    let name = without_port(name).or(name.strip_suffix(['.', '/'])).unwrap_or(name);
     is_domain(name.as_bytes()).then_some(name)
 }
 
@@ -332,7 +365,7 @@ impl BloomFilter {
         self.header.tokens |= list.tokens;
         self.insert_batch(&list.numbers[..]);
         self.insert_batch(Spans(&list.bytes, &list.texts));
-        // The profile says what tokens are, whichever kinds of key stand for them.
+        // Tokens are held as integers and as text, which must not count as mixing kinds of key.
         self.header = self.header.holding(Shape::default());
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod bitmap;
 mod candidates;
+mod escapes;
 mod forms;
 mod list;
 mod scanner;

@@ -70,6 +70,8 @@ struct Scratch {
     tokenizer: Tokenizer,
     /// For each text in the tokenizer, its start there, its key's position, and whether it is all of that key.
     texts: Vec<(usize, usize, bool)>,
+    /// For the runs that follow escapes.
+    second: Tokenizer,
     asking: Asking,
 }
 
@@ -174,16 +176,13 @@ impl<F: Filter> Scanner<F> {
     #[inline(never)]
     fn scan_window(
         &self,
-        Scratch { tokenizer, texts, asking }: &mut Scratch,
+        Scratch { tokenizer, texts, second, asking }: &mut Scratch,
         visit: Visit<'_>,
     ) -> Result<()> {
-        let mut outcome = Ok(());
-        tokenizer.cut(self.hashers[0].backend, &self.tokens, &mut |kind, candidates, bytes| {
-            if outcome.is_ok() {
-                outcome = self.judge(kind, candidates, bytes, asking);
-            }
-        });
-        outcome?;
+        self.cut_and_judge(tokenizer, &self.tokens, asking)?;
+        if !tokenizer.after_escapes().is_empty() {
+            self.scan_after_escapes(tokenizer, second, asking)?;
+        }
         asking.hits.sort_unstable_by_key(|&(start, end, filter)| (start, !end, filter));
         asking.hits.dedup();
         let mut later = &texts[..];
@@ -201,6 +200,41 @@ impl<F: Filter> Scanner<F> {
         tokenizer.clear();
         texts.clear();
         Ok(())
+    }
+
+    /// Adds the hits in the runs that follow escapes, at their places in the text of `first`.
+    fn scan_after_escapes(
+        &self,
+        first: &Tokenizer,
+        second: &mut Tokenizer,
+        asking: &mut Asking,
+    ) -> Result<()> {
+        let (runs, known) = (first.after_escapes(), asking.hits.len());
+        let starts: Vec<_> =
+            runs.iter().map(|run| second.push(&first.text()[run.clone()])).collect();
+        self.cut_and_judge(second, &self.tokens.after_escapes(), asking)?;
+        for (start, end, _) in &mut asking.hits[known..] {
+            let run = starts.partition_point(|&it| it <= *start as usize) - 1;
+            let moved = |at: u32| (runs[run].start + (at as usize - starts[run])) as u32;
+            (*start, *end) = (moved(*start), moved(*end));
+        }
+        second.clear();
+        Ok(())
+    }
+
+    fn cut_and_judge(
+        &self,
+        tokenizer: &mut Tokenizer,
+        tokens: &Tokens,
+        asking: &mut Asking,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        tokenizer.cut(self.hashers[0].backend, tokens, &mut |kind, candidates, bytes| {
+            if outcome.is_ok() {
+                outcome = self.judge(kind, candidates, bytes, asking);
+            }
+        });
+        outcome
     }
 
     fn judge(

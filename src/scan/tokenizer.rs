@@ -3,11 +3,14 @@
 //! Each kind has an anchor that is rare in other text and that bit operations find, such as three
 //! dots between digits. Only there does any code look at single bytes.
 
+use std::ops::Range;
+
 use super::bitmap::{Bitmap, END_STRIDES, STRIDE, for_each_anchor};
 use super::candidates::{Candidates, Gathering, Judge};
+use super::escapes::find_runs_after_escapes;
 use super::forms::{
     fold_url, ipv4_key, ipv6_key, is_never_in_url, is_word_character, mailbox_start, scheme_start,
-    url_key_bytes,
+    url_key_bytes, url_reach,
 };
 use crate::key::spelling::{end_of, follows_word, ipv4_at, ipv6_around, word_goes_on};
 use crate::key::{Lengths, TextKind, Tokens};
@@ -23,6 +26,7 @@ pub(super) struct Tokenizer {
     folded: Vec<u8>,
     maps: [Bitmap; 3],
     candidates: Candidates,
+    after_escapes: Vec<Range<usize>>,
 }
 
 impl Tokenizer {
@@ -42,7 +46,13 @@ impl Tokenizer {
         &self.text
     }
 
+    /// What [`cut`](Self::cut) found after escapes, to be cut again as texts of their own.
+    pub(super) fn after_escapes(&self) -> &[Range<usize>] {
+        &self.after_escapes
+    }
+
     pub(super) fn clear(&mut self) {
+        self.after_escapes.clear();
         self.text.clear();
     }
 
@@ -65,7 +75,11 @@ impl Kernel for Cut<'_, '_> {
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
-        let Self { tokenizer: Tokenizer { text, folded, maps, candidates }, tokens, judge } = self;
+        let Self { tokenizer, tokens, judge } = self;
+        let Tokenizer { text, folded, maps, candidates, after_escapes } = tokenizer;
+        if tokens.after_escapes().has_any() {
+            find_runs_after_escapes(lanes, text, after_escapes);
+        }
         for (lower, byte) in folded.iter_mut().zip(&*text) {
             *lower = byte.to_ascii_lowercase();
         }
@@ -138,7 +152,7 @@ impl<L: Lanes> Cutter<'_, L> {
         let (Self { lanes, text, folded, tokens }, mut done) = (self, 0);
         let ipv4_prefixes: Vec<u32> = tokens.ipv4_prefixes().collect();
         let ipv6_prefixes: Vec<u32> = tokens.ipv6_prefixes().collect();
-        let add_ipv4 = |address: u32, token: std::ops::Range<usize>, out: &mut Gathering<'_>| {
+        let add_ipv4 = |address: u32, token: Range<usize>, out: &mut Gathering<'_>| {
             for &prefix in &ipv4_prefixes {
                 out.add_number(ipv4_key(address, prefix), token.clone());
             }
@@ -303,7 +317,10 @@ impl<L: Lanes> Cutter<'_, L> {
     fn urls(self, [slashes, ..]: &mut [Bitmap; 3], lengths: Lengths, out: &mut Gathering<'_>) {
         /// The marks of a sentence that may stand between a URL and what shows that it has ended.
         const TRAILING_BYTES: usize = 8;
-        let Self { lanes, text, folded, .. } = self;
+        /// Each place where a URL may end costs a hash of it, so only so many of the first and of
+        /// the last are tried.
+        const ENDS: usize = 12;
+        let (Self { lanes, text, folded, .. }, mut ends) = (self, Vec::new());
         slashes.fill(
             folded,
             #[inline(always)]
@@ -321,11 +338,13 @@ impl<L: Lanes> Cutter<'_, L> {
             #[inline(always)]
             |colon| {
                 let Some(start) = scheme_start(text, colon) else { return };
-                let reach = text[start..].iter().take(lengths.longest + TRAILING_BYTES);
-                let length = reach.take_while(|&&byte| !is_never_in_url(byte)).count();
+                let length = url_reach(
+                    &text[start..text.len().min(start + lengths.longest + TRAILING_BYTES)],
+                );
                 let key = out.build(&[&text[start..start + length]]);
                 let (host_end, mut may_end) =
                     (fold_url(&mut out.candidates.built[key.clone()]), false);
+                ends.clear();
                 for end in (colon + 4..=start + length).rev() {
                     may_end = match text[end] {
                         // The first bytes of quotes, dashes and the marks of East Asian text are among these.
@@ -336,11 +355,15 @@ impl<L: Lanes> Cutter<'_, L> {
                         other => is_never_in_url(other),
                     };
                     if may_end && lengths.has(url_key_bytes(&text[start..end], host_end)) {
-                        out.add(
-                            key.start..key.start + url_key_bytes(&text[start..end], host_end),
-                            start..end,
-                        );
+                        ends.push(end);
                     }
+                }
+                if ends.len() > 2 * ENDS {
+                    ends.drain(ENDS..ends.len() - ENDS);
+                }
+                for &end in &ends {
+                    let key_bytes = url_key_bytes(&text[start..end], host_end);
+                    out.add(key.start..key.start + key_bytes, start..end);
                 }
                 out.judge_if_full();
             },

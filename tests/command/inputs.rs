@@ -111,3 +111,19 @@ fn an_empty_field_or_a_float_matches_whatever_it_was_exported_from() {
         .run("merge -o all typed shard", "")
         .exits(2, &["(integer, text, text)", "--like typed"]);
 }
+
+#[test]
+fn a_folder_does_not_stand_for_the_file_that_the_run_writes() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("in")).unwrap();
+    sandbox.write("in/keys", "a\n");
+    for printed in ["a\n", ""] {
+        assert_eq!(sandbox.run("dedup --state in/s in", "").ok(), printed);
+    }
+    std::fs::remove_file(sandbox.path("in/s")).unwrap();
+    for arguments in ["build -o in/f in", "build -o in/f in", "add in/f in"] {
+        sandbox.run(arguments, "").ok();
+    }
+    std::fs::remove_file(sandbox.path("in/keys")).unwrap();
+    sandbox.run("add in/f in", "").exits(2, &["no file to read"]);
+}

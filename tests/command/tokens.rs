@@ -271,6 +271,17 @@ fn lists_are_read_as_they_are_published() {
         ("0.0.0.0 a.example b.example", "B.example", "0.0.0.0 nota.example a.example.org"),
         ("127.0.0.1\tlocalhost\n::1 ip6-loopback\n*.a.example", "w.a.example.", "localhost ::1"),
         ("||a.example^", "<a.example>", "a.examples"),
+        ("[Adblock Plus 2.0]\n! A title\n||a.example^$third-party", "a.example", "third-party"),
+        ("||192.0.2.1^", "192.0.2.1", "192.0.2.10"),
+        ("address=/a.example/0.0.0.0", "w.a.example", "0.0.0.0"),
+        ("0.0.0.0 a[.]example", "a.example", "0.0.0.0"),
+        ("192.0.2.5-9", "192.0.2.6", "192.0.2.10"),
+        ("req-1 # leaked", "id=req-1", "leaked"),
+        (
+            "http://a.example/x,y",
+            &format!("http://a.example/x,y{}", ",z".repeat(99)),
+            "http://a.example/x",
+        ),
         ("hxxps://A[.]example/Path", "(https://a.EXAMPLE/Path).", "https://a.example/path"),
         ("\u{feff}\"ops@a.example\"\r", "to=<ops@A.example>", "devops@a.example"),
         (&digest.to_uppercase(), &format!("0x{digest}.exe"), &format!("{digest}00")),
@@ -286,12 +297,30 @@ fn lists_are_read_as_they_are_published() {
 }
 
 #[test]
+fn an_escape_hides_no_token_but_a_word() {
+    let sandbox = Sandbox::new();
+    let tokens = ["192.0.2.1", "2001:db8::1", "a.example", "ops@b.test", &"c0".repeat(16)];
+    let list = [b"# caf\xe9\nreq-1\ntemp.test\n", tokens.join("\n").as_bytes()].concat();
+    sandbox.run("build --tokens -o f", list).ok();
+    for escape in [r"\t", r"\x22", r"\u003c", "%20", "%2F%2f", "#012", "\x1b[1;31m", r"\033[0m"] {
+        let log: String =
+            tokens.iter().map(|token| format!("at{escape}{token}{escape}\n")).collect();
+        let found = sandbox.run("scan f -o", format!("{log}{escape}req-1 {escape}nota.example\n"));
+        assert_eq!(found.ok(), tokens.join("\n") + "\n", "{escape}");
+    }
+    assert_eq!(sandbox.run("scan f -o", r"C:\temp.test").ok(), "temp.test\n");
+}
+
+#[test]
 fn an_entry_that_no_token_could_equal_is_malformed() {
     for (entry, why) in [
         ("192.0.2.0/33", "prefix length"),
         ("192.0.2.300", "over 255"),
         ("192.0.2.9-192.0.2.1", "lower address"),
         ("192.0.2.1,scanner,2027", "several columns"),
+        ("Order #1234", "comment"),
+        ("d41d8cd98f00b204e9800998ecf8427e:12", "-d : -f 1"),
+        ("||a.example^$domain=b.example", "several columns"),
         ("-flag", "start and end"),
         ("a b c d e f g h i", "more than 8 words"),
     ] {

@@ -183,3 +183,18 @@ fn a_mapped_filter_notices_that_its_file_was_rewritten() {
     assert_fails(rewritten.check_mapped_file(), "changed in place");
     assert_fails(rewritten.save(path.with_extension("copy")), "changed in place");
 }
+
+#[test]
+fn a_copy_does_not_undo_another_but_may_follow_an_earlier_one() {
+    let (_folder, path) = scratch("f");
+    BloomFilter::new(100, 1e-9).unwrap().save(&path).unwrap();
+    let mut ours = BloomFilter::load(&path).unwrap();
+    let mut sibling = ours.clone();
+    for key in ["a", "b"] {
+        ours.insert(key);
+        ours.clone().save(&path).unwrap();
+    }
+    sibling.insert("c");
+    assert_fails(sibling.save(&path), "has changed since");
+    assert!(BloomFilter::load(&path).unwrap() == ours);
+}

@@ -82,6 +82,9 @@ def microseconds(times: Any) -> bytes:
     """A column of record times as 64-bit counts since 1970, with NumPy's NaT for a null."""
     if getattr(getattr(times, "dtype", None), "tz", None):
         times = getattr(times, "dt", times).tz_convert(None)
+    if np.ma.is_masked(times):
+        missing = np.datetime64("NaT") if times.dtype.kind == "M" else np.nan
+        times = np.where(times.mask, missing, times.data)
     values = np.asarray(times) if hasattr(times, "__array__") else np.fromiter(times, object)
     if values.ndim != 1:
         raise TypeError("expected one column of times")
@@ -100,7 +103,8 @@ def _microseconds_of(time: Any) -> int | None:
     # In another unit, or as dates, records would seem nearer or farther than they are.
     if isinstance(time, int | float) and _PLAUSIBLE_SECONDS[0] <= time < _PLAUSIBLE_SECONDS[1]:
         return round(time * 1_000_000)
-    raise TypeError(f"{time!r} is not a record's time; give datetimes, or seconds since 1970")
+    advice = "give datetimes, or seconds since 1970 that fall in 2001 to 2100"
+    raise TypeError(f"{time!r} is not a record's time; {advice}")
 
 
 def _is_missing(value: object) -> bool:

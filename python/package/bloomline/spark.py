@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache, partial
 from itertools import chain
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["build", "filter"]
 
 KeyColumns = str | Column | Sequence[str | Column]
-Batches = Iterable[pa.RecordBatch]
+Batches = Iterator[pa.RecordBatch]
 
 # A reducer holds one slice, and sends it as one value.
 _SLICE_BYTES = 32 << 20

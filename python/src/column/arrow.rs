@@ -5,7 +5,7 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
 use arrow_array::ffi_stream::ArrayStreamReader;
 use arrow_array::{Array, ArrayReader, make_array};
 use arrow_schema::{ArrowError, Field};
-use bloomline::{ArrowKeys, Keys};
+use bloomline::{ArrowKeys, Keys, Kind};
 use pyo3::exceptions::{PyOSError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -76,6 +76,15 @@ impl Reader<'_, '_> {
             }
         };
         let (keys, hasher) = (keys.map_err(no_key)?, self.hasher);
+        if hasher.purpose == Purpose::ReadText && !keys.is_plain() {
+            let samples = keys.samples(hasher.engine);
+            if samples.iter().any(|sample| sample.kind() == Kind::Structured) {
+                let found = field.data_type();
+                return Err(PyTypeError::new_err(format!(
+                    "expected one column of strings, not {found}"
+                )));
+            }
+        }
         if keys.is_plain() || hasher.purpose == Purpose::ReadText {
             return self.push(Batch::Arrow(keys));
         }

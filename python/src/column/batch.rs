@@ -34,11 +34,12 @@ impl Batch {
         texts
     }
 
-    /// The entries of a list whose lines are its texts.
-    pub fn as_list(&self) -> bloomline::Result<TokenList> {
+    /// The entries of a list whose lines are its texts, up to the first that is malformed.
+    pub fn as_list(&self) -> (TokenList, bloomline::Result<()>) {
         let (texts, mut list) = (self.texts(), TokenList::default());
-        (0..texts.size()).filter_map(|row| texts.key(row)).try_for_each(|line| list.read(line))?;
-        Ok(list)
+        let read =
+            (0..texts.size()).filter_map(|row| texts.key(row)).try_for_each(|line| list.read(line));
+        (list, read)
     }
 
     /// Digests that show every type of key in it.

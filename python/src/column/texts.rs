@@ -16,7 +16,12 @@ impl Reader<'_, '_> {
     pub(super) fn read_texts(&mut self, objects: &Bound<'_, PyAny>) -> PyResult<()> {
         let (mut texts, mut rows) = (LargeBinaryBuilder::new(), 0);
         for object in objects.try_iter()? {
-            object::with_text(&object?, |text| texts.append_option(text))?;
+            let read =
+                object.and_then(|it| object::with_text(&it, |text| texts.append_option(text)));
+            if read.is_err() {
+                // An update keeps the entries before a failure.
+                return self.push_texts(&mut texts).and(read);
+            }
             rows += 1;
             if rows == PIECE_ROWS || texts.values_slice().len() >= PIECE_BYTES {
                 rows = 0;

@@ -9,7 +9,7 @@ use bloomline::{
     AnyFilter, Error, Estimate, Filter, Header, Keys, MappedFilter, Result, check_available_memory,
 };
 
-/// A key makes the map read and verify this much, so with a key for each, a copy costs no more.
+/// Asking a map for a key verifies a piece of this size, so with as many keys as pieces, loading costs no more.
 const BYTES_PER_KEY: u64 = 2 << 20;
 
 /// A run that lasts may outlive its file, as when that is overwritten, which a copy survives.
@@ -89,7 +89,8 @@ impl Filter for Asked {
 /// Maps a filter. Call `check_file` before using any answer from it.
 #[allow(unsafe_code)]
 pub fn map(path: &Path) -> Result<MappedFilter> {
-    // SAFETY: we cannot stop a program that rewrites the file. But blocks are plain words that no
-    // address is taken from, so the worst outcomes are SIGBUS, and answers that the check discards.
+    // SAFETY: we cannot stop a program that rewrites the file. But blocks are only tested, and a
+    // compact filter's offsets are clamped to its table after they are read. So the worst outcomes
+    // are SIGBUS, and answers that the check discards.
     unsafe { MappedFilter::open(path) }
 }

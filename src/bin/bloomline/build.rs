@@ -16,7 +16,7 @@ use clap::Args;
 
 use crate::args::{Common, TUNING, parse_seed, parse_size};
 use crate::failure::{Failure, Outcome, refuse};
-use crate::input::{Input, expand, is_among_inputs};
+use crate::input::{Input, expand_without, is_among_inputs};
 use crate::key_args::KeyArgs;
 use crate::report::Report;
 
@@ -99,7 +99,7 @@ impl Build {
 
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
-        expand(&mut self.load.files, &self.load.keys)?;
+        expand_without(&mut self.load.files, &self.load.keys, Some(&self.output))?;
         let load = &self.load;
         if self.output.is_file()
             && is_among_inputs(same_file::Handle::from_path(&self.output), &load.files)
@@ -189,7 +189,7 @@ impl Build {
 impl Add {
     pub fn run(mut self, common: &Common) -> Outcome {
         let started = Instant::now();
-        expand(&mut self.load.files, &self.load.keys)?;
+        expand_without(&mut self.load.files, &self.load.keys, Some(&self.filter))?;
         let _lock = lock_target(&self.filter, common)?;
         let spec = Header::read(&self.filter)?.spec;
         spec.check_takes_keys(self.filter.display())?;

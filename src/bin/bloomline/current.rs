@@ -87,7 +87,7 @@ impl Version {
 
 pub struct Current {
     path: PathBuf,
-    /// Its figures are all zero unless they are wanted.
+    /// The filter in use, and its metrics, which stay zero without `--metrics`.
     latest: RwLock<(Arc<Known>, Figures)>,
     wants_figures: bool,
     first_version: Option<Version>,

@@ -14,7 +14,7 @@ use self::run::{Outputs, Run};
 use crate::archive::{self, Continuation};
 use crate::args::{Common, TUNING, parse_duration, parse_size};
 use crate::failure::{Outcome, refuse};
-use crate::input::{Input, expand};
+use crate::input::{Input, expand_without};
 use crate::key_args::{KeyArgs, TimeArgs};
 use crate::output::{check_side_files, check_stdout_is_not_read, print};
 use crate::repeats::Repeats;
@@ -97,7 +97,7 @@ impl Dedup {
         if rule.has_time() && self.window.is_none() {
             return refuse("a record's time is for --window; give that too");
         }
-        expand(&mut self.files, &self.keys)?;
+        expand_without(&mut self.files, &self.keys, self.state.as_deref())?;
         rule.blank_is_key = true;
         rule.window = self.window;
         check_stdout_is_not_read(&self.files)?;
@@ -144,7 +144,8 @@ impl Dedup {
         if stats.unjudged > summary.no_key + summary.blank && !common.quiet {
             let count = stats.unjudged - summary.no_key - summary.blank;
             crate::say(format_args!(
-                "{count} records passed with no readable time, or one too late to judge"
+                "{count} {} passed with no readable time, or one too late to judge",
+                if count == 1 { "record" } else { "records" }
             ));
         }
         let report = Report::default()

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bloomline::ingest::{Batch, Event, Ingest, Rule, Source, Summary};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use same_file::Handle;
+use same_file::{Handle, is_same_file};
 
 use crate::args::Common;
 use crate::failure::{Outcome, refuse};
@@ -51,6 +51,24 @@ pub fn expand(paths: &mut Vec<PathBuf>, keys: &KeyArgs) -> Outcome<()> {
     }
     *paths = files;
     Ok(())
+}
+
+/// Like [`expand`], but a folder does not stand for the file that the run writes, nor for its lock.
+pub fn expand_without(paths: &mut Vec<PathBuf>, keys: &KeyArgs, own: Option<&Path>) -> Outcome<()> {
+    let named = paths.clone();
+    expand(paths, keys)?;
+    let is_own = |path: &Path| {
+        own.is_some_and(|own| own.is_file() && is_same_file(own, path).unwrap_or(false))
+    };
+    let is_lock =
+        |path: &Path| path.extension() == Some("lock".as_ref()) && is_own(&path.with_extension(""));
+    paths.retain(|path| {
+        !(path.is_file() && (is_own(path) || is_lock(path))) || named.contains(path)
+    });
+    match (named.first(), paths.is_empty()) {
+        (Some(folder), true) => refuse(format!("{}: there is no file to read", folder.display())),
+        _ => Ok(()),
+    }
 }
 
 /// Like [`expand`], but it reports what cannot be read, and returns whether there was any such.

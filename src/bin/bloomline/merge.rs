@@ -65,7 +65,7 @@ impl Merge {
     }
 }
 
-/// Whether every core can read it at once. A name that leads nowhere counts, and so fails early.
+/// Whether a shard is an uncompressed filter file. A missing one counts, so that it fails before any stream is read.
 fn is_plain_file(shard: &Path) -> bool {
     shard != "-" && (!shard.exists() || FileType::of(shard).is_ok_and(|found| found.is_some()))
 }
@@ -94,10 +94,17 @@ impl<'a> Alike<'a> {
         let (first_name, first) = self.first.get_or_insert((shard, header));
         let checked =
             first.spec.check_same(&header.spec).and(first.kinds.check_given(header.kinds));
-        if let Err(error) = checked.and(first.shape.check_same_types(&header.shape)) {
+        if let Err(error) = checked {
             let (first_name, name) = (first_name.display(), shard.display());
             return refuse(format!(
                 "{first_name} and {name}: {error}; build every shard with --like {first_name}"
+            ));
+        }
+        // Rows that were read as other types would be missed in silence.
+        if let Err(error) = first.shape.check_same_types(&header.shape) {
+            let (first_name, name) = (first_name.display(), shard.display());
+            return refuse(format!(
+                "{first_name} and {name}: {error}; build every shard with --like {first_name}, or if the keys do mix types, one filter of all"
             ));
         }
         first.kinds |= header.kinds;

@@ -96,7 +96,7 @@ impl Repeats {
 
     #[inline]
     fn write_if_due_at(&mut self, time: SystemTime) -> Outcome<()> {
-        /// After so many records in a row from before the period, it began at a wild time.
+        /// After this many records in a row from before the period, a bad timestamp must have started it.
         const PATIENCE: u32 = 50;
         let Some(period) = &self.period else {
             self.start_period(time);

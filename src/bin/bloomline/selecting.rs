@@ -164,7 +164,8 @@ impl Selecting {
         if termination::has_ended_input() {
             termination::die();
         }
-        // One match answers -q, as in grep. A field that never has the filter's kind is the wrong one.
+        // One match answers -q, as in grep. If every record is malformed, the key flags are wrong,
+        // which --skip-malformed does not excuse.
         let is_answered = self.silent && total > 0;
         let is_excused = self.skip_malformed && summary.malformed + summary.blank < summary.records;
         match unjudged.filter(|_| !is_answered && !is_excused) {
@@ -192,7 +193,7 @@ impl Selecting {
             Current::open(path, selector.is_brief(), metrics.is_some()).map(|it| (path, it))
         });
         let filters = opened.collect::<Outcome<Vec<_>>>()?;
-        // An empty filter says nothing of how keys are read, and matches none however they are.
+        // An empty filter says nothing of how keys are read, so another sets the rule.
         let has_keys = |(_, filter): &&(_, Current)| !filter.get().held().kinds.is_empty();
         let (leader, current) = filters.iter().find(has_keys).unwrap_or(&filters[0]);
         let rule = S::rule_for(keys, leader, current.get().held())?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Configuration, HashReport};
+use super::HashReport;
 use crate::lab::layout::Design;
 use crate::lab::{Layout, Speed};
 
@@ -21,7 +21,8 @@ pub struct Recommendation {
     pub build_flags: String,
 }
 
-struct Candidate {
+/// A filter that can be built, and its speed out of cache.
+pub(in crate::lab) struct Candidate {
     layout: Layout,
     lines_per_key: u32,
     bits_per_key: f64,
@@ -29,43 +30,31 @@ struct Candidate {
 }
 
 impl Candidate {
+    pub(in crate::lab) fn new(design: Design, speed: Speed) -> Self {
+        let (lines_per_key, bits_per_key) = (design.lines_per_key(), design.bits_per_key());
+        Self { layout: design.layout, lines_per_key, bits_per_key, speed }
+    }
+
     fn time(&self) -> f64 {
         self.speed.insert_ns + self.speed.query_ns
     }
 }
 
-/// The fastest, the smallest and the balanced choice at `rate`. The `default` design counts even if
-/// it was not among the layouts, since every hash was timed in it.
-pub(in crate::lab) fn choose(
-    hashes: &[HashReport],
-    configurations: &[Configuration],
-    default: Design,
-    rate: f64,
-) -> Option<[Recommendation; 3]> {
-    let time = |hash: &HashReport| hash.timing.in_cache.query_ns;
-    let sound = hashes.iter().filter(|hash| hash.storable && hash.flaws.is_empty());
-    let hash = sound
-        .reduce(|best, next| if time(next) < time(best) * CLEARLY_FASTER { next } else { best })?;
+/// The position of the fastest hash that can be stored and passed every test.
+pub(in crate::lab) fn best_hash(hashes: &[HashReport]) -> Option<usize> {
+    let time = |index: usize| hashes[index].timing.in_cache.query_ns;
+    (0..hashes.len())
+        .filter(|&index| hashes[index].storable && hashes[index].flaws.is_empty())
+        .reduce(|best, next| if time(next) < time(best) * CLEARLY_FASTER { next } else { best })
+}
 
-    let own =
-        configurations.iter().filter(|it| it.target_rate == rate && it.simd == default.simd.name());
-    let measured = own.clone().filter(|it| it.buildable && !it.misses_rate()).map(|it| Candidate {
-        layout: it.layout,
-        lines_per_key: it.lines_per_key,
-        bits_per_key: it.bits_per_key,
-        speed: it.timing.out_of_cache,
-    });
-    let is_listed = own.clone().any(|it| it.default && !it.misses_rate());
-    let unlisted = (!is_listed).then(|| Candidate {
-        layout: default.layout,
-        lines_per_key: default.lines_per_key(),
-        bits_per_key: default.bits_per_key(),
-        speed: hashes[0].timing.out_of_cache,
-    });
-    Some(
-        best_of(&measured.chain(unlisted).collect::<Vec<_>>())
-            .map(|it| it.recommended(&hash.name, rate)),
-    )
+/// The fastest, the smallest and the balanced one of candidates that were timed with `hash`.
+pub(in crate::lab) fn choose(
+    candidates: &[Candidate],
+    hash: &str,
+    rate: f64,
+) -> [Recommendation; 3] {
+    best_of(candidates).map(|it| it.recommended(hash, rate))
 }
 
 fn best_of(candidates: &[Candidate]) -> [&Candidate; 3] {
@@ -79,13 +68,15 @@ fn best_of(candidates: &[Candidate]) -> [&Candidate; 3] {
 impl Candidate {
     fn recommended(&self, hash: &str, rate: f64) -> Recommendation {
         let Self { layout, lines_per_key: c, bits_per_key, speed } = self;
-        let (name, verb, flag) = match layout {
-            Layout::Compact => {
-                ("compact, which takes no later keys".into(), "build", "--compact".into())
-            }
-            _ => (format!("{layout} c={c}"), "insert", format!("--blocks-per-key {c}")),
+        let (verb, flag) = match layout {
+            Layout::Compact => ("build", "--compact".to_owned()),
+            _ => ("insert", format!("--blocks-per-key {c}")),
         };
-        let (name, flag): (String, String) = (name, flag);
+        let name = match layout {
+            Layout::Compact => "compact, which takes no later keys".to_owned(),
+            Layout::Paged => format!("paged c={c} (flat under 8 MiB)"),
+            _ => format!("{layout} c={c}"),
+        };
         Recommendation {
             hash: hash.into(),
             summary: format!(

@@ -12,7 +12,7 @@ use serde::Serialize;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 pub use choices::Recommendation;
-pub(super) use choices::choose;
+pub(super) use choices::{Candidate, best_hash, choose};
 pub(super) use tables::grouped;
 
 use super::layout::Design;
@@ -140,7 +140,7 @@ impl Configuration {
         }
     }
 
-    fn misses_rate(&self) -> bool {
+    pub(super) fn misses_rate(&self) -> bool {
         self.rate.verdict == Verdict::Above
     }
 }

@@ -81,7 +81,8 @@ impl Report {
             format!(
                 "Times are ns per key, hashing included, for batches of variants on one thread \
                  of {} ({}); half of the queried keys are present. In cache the table has at most \
-                 512 KiB, and out of it {}.",
+                 512 KiB, and out of it {}. Only xxh3 is hashed eight keys at a time, so compare \
+                 the hashes themselves by their times for each length.",
                 self.machine.cpu,
                 self.machine.simd,
                 ByteSize(self.large_table_bytes),

@@ -16,7 +16,7 @@ use crate::repeats::Repeats;
 use crate::side_file::SideFile;
 use crate::termination::{self, OUTPUT_GRACE};
 
-/// A run that ends sooner has its summary to tell of late records.
+/// How long a run waits to warn of a late record. A shorter run reports it in its summary.
 const TELL_LATE_AFTER: Duration = Duration::from_secs(2);
 
 /// A batch as a worker leaves it, with the fingerprints of its keys if repeats are counted.
@@ -24,7 +24,7 @@ pub type Prepared = (Screened, Vec<u64>);
 
 /// Where a run writes, besides the records that pass.
 pub struct Outputs {
-    /// That of stdout.
+    /// The CSV header that stdout already has, if any.
     pub header: SingleHeader,
     pub dropped: Option<(SideFile, SingleHeader)>,
     pub repeats: Option<Repeats>,
