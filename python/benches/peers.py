@@ -98,7 +98,7 @@ def time_rust(key_type: str, columns: tuple[Any, Any]) -> Times:
         files = [f"{folder}/keys", f"{folder}/queries"]
         for column, file in zip(columns, files, strict=True):
             column.tofile(file)
-        output = subprocess.check_output([*cargo, "time", str(RATE), "9", layout, *files])
+        output = subprocess.check_output([*cargo, str(RATE), "9", layout, *files])
     insert, query = map(float, output.split())
     return insert, query
 

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bloomline import BloomFilter
 
-# reference/src/main.rs has the same keys.
+# tests/library/golden.rs has the same keys.
 KEYS = {
     "text": [f"clé-{n}" for n in range(500)],
     "integers": [*range(-250, 250), 2**64 - 1, -(2**63) - 1, 10**50],
@@ -40,18 +40,11 @@ def from_python(keys):
     return bloom
 
 
-@pytest.fixture(scope="module")
-def from_rust(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rust")
-    cargo = ["cargo", "run", "--quiet", "--locked", "--", "filters", folder]
-    subprocess.run(cargo, cwd=Path(__file__).parents[1] / "reference", check=True)
-    return folder
-
-
 @pytest.mark.parametrize("name", KEYS)
-def test_rust_makes_the_same_file(from_rust, name):
-    assert (from_rust / name).read_bytes() == from_python(KEYS[name]).to_bytes()
-    assert BloomFilter.load(from_rust / name).contains_many(KEYS[name]).all()
+def test_rust_makes_the_same_file(name):
+    from_rust = Path(__file__).parents[2] / f"tests/golden/keys/{name}.bloom"
+    assert from_rust.read_bytes() == from_python(KEYS[name]).to_bytes()
+    assert BloomFilter.load(from_rust).contains_many(KEYS[name]).all()
 
 
 @pytest.mark.parametrize(

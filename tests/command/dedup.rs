@@ -70,7 +70,7 @@ fn times_are_read_in_every_documented_form() {
     let options = "dedup --csv k --window 1h --time-field t";
     let output = sandbox
         .run(options, format!("k,t\n{rows}a,soon\na,2023-11-15T00:00:00Z\n"))
-        .exits(0, &["1 records passed with no readable time"]);
+        .exits(0, &["1 record passed with no readable time"]);
     assert_eq!(output, "k,t\na,1700000000\na,soon\na,2023-11-15T00:00:00Z\n");
     for unreadable in ["Nov 14", "20270102", "20270102080000"] {
         sandbox.run(options, format!("k,t\na,{unreadable}\n")).exits(2, &["RFC 3339"]);

@@ -320,7 +320,7 @@ fn an_entry_that_no_token_could_equal_is_malformed() {
         ("192.0.2.1,scanner,2027", "several columns"),
         ("Order #1234", "comment"),
         ("d41d8cd98f00b204e9800998ecf8427e:12", "-d : -f 1"),
-        ("||a.example^$domain=b.example", "several columns"),
+        ("||a.example^$domain=b.example", "is no address"),
         ("-flag", "start and end"),
         ("a b c d e f g h i", "more than 8 words"),
     ] {

@@ -151,3 +151,29 @@ fn a_state_with_a_paged_stage_resumes() {
     let mut deduper = Deduper::options().open(&path).unwrap();
     assert_eq!(count_first(&mut deduper, 0..10_000), 9_700);
 }
+
+/// `python/tests/test_interfaces.py` holds the same keys in Python to the same files.
+#[test]
+fn each_kind_of_key_makes_the_file_that_python_does() {
+    let check = |name: &str, fill: &dyn Fn(&mut BloomFilter)| {
+        let mut filter = BloomFilter::new(1_000, 1e-6).unwrap();
+        fill(&mut filter);
+        let file = std::fs::read(format!("tests/golden/keys/{name}.bloom")).unwrap();
+        assert!(filter.to_bytes() == file, "{name}");
+    };
+    check("text", &|filter| filter.extend((0..500).map(|n| format!("clé-{n}"))));
+    check("integers", &|filter| {
+        filter.extend(-250..250);
+        filter.extend([i128::from(u64::MAX), i128::from(i64::MIN) - 1]);
+        filter.extend(bloomline::Decimal::parse(format!("1{:050}", 0).as_bytes()));
+    });
+    check("pairs", &|filter| filter.extend((0..500).map(|n| (format!("host-{n}"), n.to_string()))));
+    check("structured", &|filter| {
+        filter.insert(true);
+        filter.insert(1.5);
+        filter.insert(std::time::UNIX_EPOCH + std::time::Duration::from_secs(86_400));
+        filter.insert((1, None::<u8>, "e\u{301}", b"\xff", [2.5, -0.0]));
+        let members = std::collections::BTreeMap::from([("a", vec![1]), ("b", vec![])]);
+        filter.insert(bloomline::Structured(members));
+    });
+}

@@ -1,53 +1,23 @@
-//! What the Rust library makes of the keys that the Python tests and benchmark use.
+//! Times the Rust library's batch calls on the keys of the Python benchmark.
 //!
 //! ```text
-//! bloomline-reference filters FOLDER                         saves a filter of each kind of key
-//! bloomline-reference time RATE CALLS LAYOUT KEYS QUERIES    times batch calls on two files
+//! bloomline-reference RATE CALLS LAYOUT KEYS QUERIES
 //! ```
 
-use std::collections::BTreeMap;
 use std::error::Error;
-use std::path::Path;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
-use bloomline::{BloomFilter, Decimal, Keys, Structured, keys_from_fn};
+use bloomline::{BloomFilter, Keys, keys_from_fn};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["filters", folder] => save_filters(Path::new(folder)),
-        ["time", rate, calls, layout, keys, queries] => {
-            let (keys, queries) = (std::fs::read(keys)?, std::fs::read(queries)?);
-            time_layout(rate.parse()?, calls.parse()?, layout, [&keys, &queries])
-        }
-        _ => Err("expected `filters FOLDER` or `time RATE CALLS LAYOUT KEYS QUERIES`".into()),
-    }
-}
-
-/// `tests/test_interfaces.py` has the same keys.
-fn save_filters(folder: &Path) -> Result {
-    let save = |name: &str, fill: &dyn Fn(&mut BloomFilter)| {
-        let mut filter = BloomFilter::new(1_000, 1e-6)?;
-        fill(&mut filter);
-        filter.save(folder.join(name))
+    let [rate, calls, layout, keys, queries] = &arguments[..] else {
+        return Err("expected RATE CALLS LAYOUT KEYS QUERIES".into());
     };
-    save("text", &|filter| filter.extend((0..500).map(|n| format!("clé-{n}"))))?;
-    save("integers", &|filter| {
-        filter.extend(-250..250);
-        filter.extend([i128::from(u64::MAX), i128::from(i64::MIN) - 1]);
-        filter.extend(Decimal::parse(format!("1{:050}", 0).as_bytes()));
-    })?;
-    save("pairs", &|filter| filter.extend((0..500).map(|n| (format!("host-{n}"), n.to_string()))))?;
-    save("structured", &|filter| {
-        filter.insert(true);
-        filter.insert(1.5);
-        filter.insert(UNIX_EPOCH + Duration::from_secs(86_400));
-        filter.insert((1, None::<u8>, "e\u{301}", b"\xff", [2.5, -0.0]));
-        filter.insert(Structured(BTreeMap::from([("a", vec![1]), ("b", vec![])])));
-    })?;
-    Ok(())
+    let (keys, queries) = (std::fs::read(keys)?, std::fs::read(queries)?);
+    time_layout(rate.parse()?, calls.parse()?, layout, [&keys, &queries])
 }
 
 /// `layout` is `int64` or the width of a string.
