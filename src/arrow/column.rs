@@ -104,6 +104,13 @@ impl Column {
     }
 
     #[inline(always)]
+    pub(super) fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        if let Values::Integers(Integers { bytes, width, .. }, _) = &self.values {
+            prefetch(Eight::ahead_of(bytes.as_ptr().wrapping_add(start * width), *width as isize));
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn eight(&self, start: usize) -> Eight<'_> {
         let occupied = self
             .nulls

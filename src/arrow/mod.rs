@@ -141,6 +141,11 @@ impl Keys for ArrowKeys {
     }
 
     #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        self.first.look_ahead(start, prefetch);
+    }
+
+    #[inline(always)]
     fn eight(&self, start: usize) -> Eight<'_> {
         if self.others.is_empty() { self.first.eight(start) } else { Eight::Unlike }
     }

@@ -127,6 +127,9 @@ impl<L: Lanes, const STORED: bool> GroupHasher<'_, L, STORED> {
     #[inline(always)]
     fn if_texts(&mut self, keys: &impl Keys, start: usize) -> Option<Group<L>> {
         self.hasher.text_xxh3_seed()?;
+        // Knowing that this is a multiple of eight, the compiler loses sight of the keys being
+        // neighbours, and fetches their lengths with a slow gather.
+        let start = std::hint::black_box(start);
         texts!(let (texts, occupied) = keys[start]);
         self.of_texts(texts, occupied)
     }
@@ -180,21 +183,29 @@ impl<L: Lanes, const STORED: bool> GroupHasher<'_, L, STORED> {
         if !STORED || known.has(Sorts::ANY_LENGTH) || occupied == 0 {
             return;
         }
-        let (mut lengths, mut starts) = ([0; WORDS], [&[0; 16]; WORDS]);
-        for (lane, text) in texts.into_iter().enumerate() {
-            lengths[lane] = text.len() as u64;
-            starts[lane] = text.first_chunk().unwrap_or(starts[lane]);
+        let mut lengths = [0; WORDS];
+        for lane in 0..WORDS {
+            lengths[lane] = texts[lane].len() as u64;
         }
         let sort = Sort::of_length(texts[0].len());
         let mut unusual = lanes.xor(lanes.load(lengths), lanes.splat(lengths[0]));
         if sort.may_be_raw() && !known.has(Sorts::RAW) {
+            let mut starts = [&[0; 16]; WORDS];
+            for lane in 0..WORDS {
+                starts[lane] = texts[lane].first_chunk().unwrap_or(starts[lane]);
+            }
             let ((first, second), ones) = (lanes.load_pairs(starts), lanes.splat(u64::MAX / 0xFF));
             let less_one = lanes.or(lanes.sub(first, ones), lanes.sub(second, ones));
             let zero_or_high = lanes.or(lanes.or(first, second), less_one);
             unusual = lanes.or(unusual, lanes.and(zero_or_high, lanes.shl(ones, 7)));
         }
         let is_usual = lanes.below(unusual, 1) == u8::MAX;
-        self.shape.note_whole(if is_usual { sort.sorts() } else { sorts_of(texts, occupied) });
+        // A copy, so that only the unusual case needs the texts in memory.
+        self.shape.note_whole(if is_usual {
+            sort.sorts()
+        } else {
+            sorts_of(std::hint::black_box(texts), occupied)
+        });
     }
 
     #[inline(always)]

@@ -40,6 +40,13 @@ impl<'a> Eight<'a> {
         Self::Integers { words, signed, occupied }
     }
 
+    /// The address of the item to prefetch, for items that are `stride` bytes apart and are now
+    /// read at `next`. It may be past their end.
+    #[inline(always)]
+    pub fn ahead_of(next: *const u8, stride: isize) -> *const u8 {
+        next.wrapping_offset(stride.wrapping_mul(256))
+    }
+
     /// Eight bits of a bitmap, from the one at `first`.
     #[inline(always)]
     pub fn bits_at(bitmap: &[u8], first: usize) -> u8 {

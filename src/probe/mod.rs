@@ -12,7 +12,7 @@ mod table;
 
 pub(crate) use prober::{Asks, Prober, check_one_answer_per_key};
 pub(crate) use ribbon::Solution;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 pub(crate) use table::Line;
 pub(crate) use table::{Lines, Settable, SharedLine};
 #[cfg(feature = "lab")]

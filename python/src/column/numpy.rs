@@ -60,6 +60,11 @@ impl Keys for InPlace {
     }
 
     #[inline(always)]
+    fn look_ahead(&self, start: usize, prefetch: impl Fn(*const u8)) {
+        prefetch(Eight::ahead_of(self.items.bytes(start).as_ptr(), self.items.stride()));
+    }
+
+    #[inline(always)]
     fn eight(&self, start: usize) -> Eight<'_> {
         let (items, signed) = (&self.items, self.kind == 'i');
         let occupied = self.valid_bits.as_ref().map_or(u8::MAX, |bits| Eight::bits_at(bits, start));

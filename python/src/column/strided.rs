@@ -73,6 +73,12 @@ impl Strided {
         (word ^ sign).wrapping_sub(sign)
     }
 
+    /// The bytes from one item to the next.
+    #[inline(always)]
+    pub fn stride(&self) -> isize {
+        self.stride
+    }
+
     /// The bytes of all items, if there are no gaps between them.
     #[inline(always)]
     pub fn adjacent(&self) -> Option<&[u8]> {
